@@ -1,0 +1,94 @@
+"""Writes that happen whole or not at all, so a kill or a full disk leaves the earlier output as it was."""
+
+import ctypes
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from toolkit.runtime.errors import InputError
+
+_AT_FDCWD = -100
+_RENAME_EXCHANGE = 2
+
+
+def _draft_beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def atomic_file(path: str | Path) -> Iterator[Path]:
+    """Yield a path to write to, which replaces `path` if the block ends without an error."""
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file to write.")
+    if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+        yield path
+        return
+    path = path.resolve()
+    draft = _draft_beside(path)
+    try:
+        draft.touch()
+        if path.exists():
+            shutil.copymode(path, draft)
+        yield draft
+        _flush(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def check_replaceable(path: Path, kind: str, owned: Callable[[Path], set[str]], *, force: bool) -> None:
+    """Refuse to write over anything but nothing, an empty folder or, with `force`, one of our own.
+
+    `owned` names the entries that we wrote into a folder, and none if it is not a `kind`.
+    """
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    ours = owned(path) if path.is_dir() else set()
+    if not ours:
+        raise InputError(f"{path} exists and is not a {kind}, so it is left alone. Choose another --out.")
+    if strangers := sorted({entry.name for entry in path.iterdir()} - ours - {".DS_Store"}):
+        raise InputError(f"{path} holds {strangers[0]}, which is no part of a {kind}. Move it out first.")
+    if not force:
+        raise InputError(f"{path} already holds a {kind}. Add --force to replace it.")
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two folders in one step, where the system and file system can (Linux's renameat2)."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
+    return rename is not None and not rename(
+        _AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE
+    )
+
+
+@contextmanager
+def atomic_folder(path: str | Path) -> Iterator[Path]:
+    """Yield an empty folder, which takes the place of `path` if the block ends without an error."""
+    path = Path(path).resolve()
+    draft = _draft_beside(path)
+    draft.mkdir()
+    try:
+        yield draft
+        for file in draft.rglob("*"):
+            if file.is_file():
+                _flush(file)
+        if not path.exists():
+            draft.rename(path)
+        elif not _exchange(draft, path):
+            earlier = path.rename(draft.with_suffix(".earlier"))
+            try:
+                draft.rename(path)
+            except BaseException:
+                earlier.rename(path)
+                raise
+            shutil.rmtree(earlier)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
