@@ -48,14 +48,15 @@ def atomic_file(path: str | Path) -> Iterator[Path]:
 def check_replaceable(path: Path, kind: str, owned: Callable[[Path], set[str]], *, force: bool) -> None:
     """Refuse to write over anything but nothing, an empty folder or, with `force`, one of our own.
 
-    `owned` names the entries that we wrote into a folder, and none if it is not a `kind`.
+    `owned` names the entries that we wrote into a folder or archive, and none if it is not a `kind`.
     """
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
-    ours = owned(path) if path.is_dir() else set()
+    ours = owned(path)
     if not ours:
         raise InputError(f"{path} exists and is not a {kind}, so it is left alone. Choose another --out.")
-    if strangers := sorted({entry.name for entry in path.iterdir()} - ours - {".DS_Store"}):
+    entries = {entry.name for entry in path.iterdir()} if path.is_dir() else set()
+    if strangers := sorted(entries - ours - {".DS_Store"}):
         raise InputError(f"{path} holds {strangers[0]}, which is no part of a {kind}. Move it out first.")
     if not force:
         raise InputError(f"{path} already holds a {kind}. Add --force to replace it.")

@@ -1,0 +1,54 @@
+"""The backend interface: named tensors that live on a device, and graphs that update them."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+
+import numpy as np
+
+from toolkit.runtime.passes import Arrays
+
+
+class Workspace(ABC):
+    """The tensors of one batch. A graph reads its inputs here, and its output `next_x` replaces `x`."""
+
+    @abstractmethod
+    def put(self, arrays: Arrays) -> None:
+        """Set tensors from the host."""
+
+    @abstractmethod
+    def run(self, graph: str) -> None:
+        """Run a graph of the manifest."""
+
+    @abstractmethod
+    def get(self, *names: str) -> list[np.ndarray]:
+        """Wait for the device, and copy tensors to the host."""
+
+    def drop_rows(self, finished: np.ndarray) -> None:  # noqa: B027
+        """Leave these rows (a mask over the batch) out of later runs, where that saves work.
+
+        It changes no result: the graphs keep a finished row as it is, and `get` returns every row.
+        """
+
+
+class Backend(ABC):
+    """Runs a bundle's graphs on one kind of device. Safe to share between threads."""
+
+    name: str
+    provider: str  # what really runs the reader, as its library names it
+    batch_characters = 200_000  # the budget of one batch; a longer text goes alone
+
+    @abstractmethod
+    def workspace(self) -> AbstractContextManager[Workspace]:
+        """A workspace for the calling thread alone."""
+
+    @abstractmethod
+    def call(self, graph: str, inputs: Arrays) -> list[np.ndarray]:
+        """Run a graph once on the host: the gate, the teacher or the composed loop."""
+
+    @abstractmethod
+    def warm_up(self) -> None:
+        """Do now whatever would otherwise slow down the first calls."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Free what the backend holds."""

@@ -1,0 +1,98 @@
+"""onnxruntime's CPU provider."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from toolkit.runtime.backends.base import Backend, Workspace
+from toolkit.runtime.bundle import WEIGHTS_FILE, Bundle
+from toolkit.runtime.errors import BackendError, BundleError, needs_extra
+from toolkit.runtime.passes import Arrays
+
+with needs_extra("cpu"):
+    import onnxruntime as ort
+
+
+def session_options(bundle: Bundle, threads: int = 1) -> ort.SessionOptions:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.inter_op_num_threads = 1
+    options.log_severity_level = 4  # failures arrive as exceptions
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # With this table set, a graph can name no other file: it gets the verified bytes or an error.
+    weights = bundle.files[WEIGHTS_FILE]
+    options.add_external_initializers_from_files_in_memory([WEIGHTS_FILE], [weights], [len(weights)])
+    return options
+
+
+class CpuBackend(Backend):
+    """Sessions start at their first use, so an answer from the gate waits for none of them."""
+
+    name = "cpu"
+    provider = "CPUExecutionProvider"
+
+    def __init__(self, bundle: Bundle, threads: int = 1) -> None:
+        self.bundle = bundle
+        self._threads = threads
+        self._sessions: dict[str, Any] = {}
+
+    def _session(self, graph: str) -> ort.InferenceSession:
+        if graph not in self._sessions:
+            # Only the teacher is large enough to gain from threads inside one call.
+            options = session_options(self.bundle, self._threads if graph == "teacher" else 1)
+            options.enable_mem_pattern = False  # it would keep a plan for every shape ever seen
+            try:
+                session = ort.InferenceSession(self.bundle.graph_bytes(graph), options, [self.provider])
+            except Exception as error:  # onnxruntime's errors share no narrower base
+                raise BundleError(f"onnxruntime cannot load the bundle's {graph} graph: {error}") from error
+            self._sessions[graph] = (session, list(self.bundle.manifest.graphs[graph].outputs))
+        return self._sessions[graph]
+
+    def call(self, graph: str, inputs: Arrays) -> list[np.ndarray]:
+        session, outputs = self._session(graph)
+        try:
+            return session.run(outputs, inputs)
+        except Exception as error:
+            raise BackendError(f"onnxruntime failed to run the {graph} graph: {error}") from error
+
+    def workspace(self) -> AbstractContextManager[Workspace]:
+        return nullcontext(HostWorkspace(self))
+
+    def warm_up(self) -> None:
+        for graph in self.bundle.manifest.graphs:
+            self._session(graph)
+
+    def close(self) -> None:
+        self._sessions.clear()
+
+
+class HostWorkspace(Workspace):
+    def __init__(self, backend: CpuBackend) -> None:
+        self._backend = backend
+        self._arrays: Arrays = {}
+        self._live: np.ndarray | None = None
+
+    def put(self, arrays: Arrays) -> None:
+        self._arrays.update(arrays)
+
+    def run(self, graph: str) -> None:
+        spec, live = self._backend.bundle.manifest.graphs[graph], self._live
+        feeds = {}
+        for name, tensor in spec.inputs.items():
+            array = self._arrays[name]
+            if live is not None and tensor.shape[:1] == ("batch",):
+                array = array.take(live, axis=0)
+            feeds[name] = array.astype(tensor.dtype, copy=False)
+        for name, array in zip(spec.outputs, self._backend.call(graph, feeds), strict=True):
+            name = name.removeprefix("next_")
+            if live is not None:
+                array, update = self._arrays[name].copy(), array
+                array[live] = update
+            self._arrays[name] = array
+
+    def get(self, *names: str) -> list[np.ndarray]:
+        return [self._arrays[name] for name in names]
+
+    def drop_rows(self, finished: np.ndarray) -> None:
+        self._live = (~finished).nonzero()[0] if finished.any() else None

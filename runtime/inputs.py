@@ -1,0 +1,55 @@
+"""Limits on what a `Classifier` takes. Input past them is refused, never cut short."""
+
+from collections.abc import Iterable
+
+from toolkit.runtime.errors import InputError
+from toolkit.runtime.manifest import Task
+from toolkit.runtime.question import Item, Question
+
+MAX_CHARACTERS = 10_000_000
+MAX_BATCH = 10_000_000
+MAX_CANDIDATES = 10_000
+
+
+def size_of(item: Item, task: Task) -> int:
+    """The characters in a text or question, or an error that says why it cannot be classified."""
+    if task == "classify":
+        if not isinstance(item, str):
+            raise InputError(f"A text must be a str, not {type(item).__name__}.")
+        size = len(item)
+    else:
+        if not isinstance(item, Question):
+            raise InputError(f"This is a cloze model: it takes a Question, not {type(item).__name__}.")
+        lists = (item.passage, item.candidates)
+        if not all(isinstance(part, list | tuple) for part in lists) or not all(
+            isinstance(text, str) for text in (item.query, *item.passage, *item.candidates)
+        ):
+            raise InputError("A question takes a list of sentences, a query string and a list of candidates.")
+        if not 0 < len(set(item.candidates)) == len(item.candidates) <= MAX_CANDIDATES:
+            raise InputError(f"A question needs from 1 to {MAX_CANDIDATES:,} candidates, none repeated.")
+        size = sum(map(len, (item.query, *item.passage, *item.candidates)))
+    if size > MAX_CHARACTERS:
+        raise InputError(f"The text has {size:,} characters; the limit is {MAX_CHARACTERS:,}.")
+    return size
+
+
+def checked(items: Iterable[Item], task: Task) -> tuple[list[Item], list[int]]:
+    """The batch as a list, and each item's size."""
+    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+        raise InputError(
+            f"A batch must be a list of texts, not {type(items).__name__}. For one, use predict."
+        )
+    batch = items if isinstance(items, list) else list(items)
+    if len(batch) > MAX_BATCH:
+        raise InputError(f"The batch has {len(batch):,} texts; the limit is {MAX_BATCH:,}. Send it in parts.")
+    if task == "classify" and set(map(type, batch)) == {str}:
+        sizes = list(map(len, batch))
+        if max(sizes) <= MAX_CHARACTERS:
+            return batch, sizes
+    sizes = []
+    for position, item in enumerate(batch):
+        try:
+            sizes.append(size_of(item, task))
+        except InputError as error:
+            raise InputError(f"Item {position} of the batch: {error}") from None
+    return batch, sizes

@@ -1,0 +1,108 @@
+"""The control loop: read a window, ask the head where to go, repeat. The jump rule is in the head's graph."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from toolkit.runtime import passes
+from toolkit.runtime.backends import Backend, Workspace
+from toolkit.runtime.encoding import Encoded, Tokenizer
+from toolkit.runtime.manifest import Manifest, PassSpec
+from toolkit.runtime.passes import Arrays, Windows
+
+_COMPOSED_TOKENS = 4096  # past this, the Python loop's fixed-size calls keep memory flat
+
+
+class Reading(NamedTuple):
+    logits: np.ndarray
+    windows: Windows
+
+
+class Reader:
+    def __init__(self, manifest: Manifest, tokenizer: Tokenizer, backend: Backend) -> None:
+        self.spec = manifest.reader
+        self._tokenizer = tokenizer
+        self._backend = backend
+        self._has_composed = "loop" in manifest.graphs
+        self._limits = {
+            "window": np.array([self.spec.R], np.int32),
+            "shuttles": np.array([self.spec.N], np.int32),
+        }
+
+    def can_compose(self, batch: Encoded) -> bool:
+        """Whether the composed graph can take this batch: one text, with something to read."""
+        length = len(batch.tokens.values)
+        return (
+            self._has_composed
+            and batch.rows == 1
+            and length > 0
+            and (length <= _COMPOSED_TOKENS or (self.spec.head is not None and batch.sentences is None))
+            and (batch.query is None or 0 < len(batch.query.values) <= _COMPOSED_TOKENS)
+        )
+
+    def read_composed(self, batch: Encoded) -> Reading:
+        """The whole text in one graph call."""
+        inputs = self._task_inputs(batch) | (self._limits if self.spec.head else {})
+        if batch.query is not None:
+            inputs["query"] = self._tokenizer.rows_of(batch.query.values)
+        for index, walk in enumerate(self.spec.passes):
+            for name, array in passes.text_inputs(batch, self._tokenizer, walk, self.spec).items():
+                inputs[f"{name}_{index}"] = array
+        logits, *spans = self._backend.call("loop", inputs)
+        windows = [
+            passes.windows_in_text(spans[2 * index].T, spans[2 * index + 1].T, batch.tokens, walk)
+            for index, walk in enumerate(self.spec.passes)
+        ]
+        return Reading(logits, windows[0] if len(windows) == 1 else Windows.join(windows))
+
+    def read(self, batch: Encoded) -> Reading:
+        """The Python loop over the cell and the head."""
+        windows, answer_inputs = [], self._task_inputs(batch)
+        with self._backend.workspace() as space:
+            for walk in self.spec.passes:
+                if windows:  # the second pass needs the name `state` for itself
+                    answer_inputs["earlier_state"] = space.get("state")[0]
+                windows.append(self._walk(space, batch, walk))
+            space.put(answer_inputs)
+            space.run("answer")
+            return Reading(space.get("logits")[0], Windows.join(windows))
+
+    def _task_inputs(self, batch: Encoded) -> Arrays:
+        return {} if batch.candidates is None else self._tokenizer.candidate_inputs(batch.candidates)
+
+    def _walk(self, space: Workspace, batch: Encoded, walk: PassSpec) -> Windows:
+        space.put({"state": passes.initial_state(self.spec, batch.rows)})
+        if walk.prefix and batch.query is not None:
+            prefix = passes.prefix_inputs(batch.query, self._tokenizer, batch.sentences is not None)
+            space.put(_readable(prefix))
+            self.read_window(space, walk, batch.query.lengths)
+        inputs = passes.text_inputs(batch, self._tokenizer, walk, self.spec)
+        inputs |= passes.opening_inputs(batch, walk, self.spec)
+        space.put(_readable(inputs))
+        start, end = inputs["start"], inputs["end"]
+        starts, ends = [], []
+        for shuttles_left in range(self.spec.N if walk.head else 0, -1, -1):
+            starts.append(passes.in_tokens(start, inputs))
+            ends.append(passes.in_tokens(end, inputs))
+            self.read_window(space, walk, (ends[-1] - starts[-1])[:, 0])
+            if walk.head is None or not shuttles_left:
+                break
+            space.run(walk.head)
+            start, end = space.get("start", "end")
+            if (start == end).all():
+                break
+        space.drop_rows(np.zeros(batch.rows, bool))
+        return passes.windows_in_text(np.hstack(starts), np.hstack(ends), batch.tokens, walk)
+
+    def read_window(self, space: Workspace, walk: PassSpec, counts: np.ndarray) -> None:
+        """Feed the cell each row's current window, of `counts` tokens, in as many calls as that takes."""
+        for skip in range(0, counts.max(), self.spec.width):
+            space.drop_rows(counts <= skip)
+            space.put({"skip": np.array([skip], np.int32)})
+            space.run(walk.cell)
+        space.drop_rows(counts == 0 if counts.any() else np.zeros(len(counts), bool))
+
+
+def _readable(inputs: Arrays) -> Arrays:
+    """The cell looks at a token even for a row that reads none, so there must be one."""
+    return inputs if len(inputs["tokens"]) else inputs | {"tokens": np.zeros(1, np.int32)}
