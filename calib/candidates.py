@@ -1,0 +1,59 @@
+"""Every setting of a cascade's thresholds that is worth weighing, and what each does on some rows."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from toolkit.runtime.cascade import StageScores, certainty, mixed
+from toolkit.runtime.manifest import StageSpec
+
+ALWAYS_PASS_ON = 2.0  # a threshold that no certainty reaches
+_LEVELS = {1: 1, 2: 100, 3: 30}  # thresholds tried for each stage, by the number of stages
+
+
+class Candidates(NamedTuple):
+    """The first candidate passes every text on to the last stage."""
+
+    stages: list[tuple[StageSpec, ...]]
+    labels: np.ndarray  # [stage, row]: what each stage answers in the cascade
+    answered_by: np.ndarray  # [candidate, row]
+
+    def right(self, answers: np.ndarray) -> np.ndarray:
+        """[candidate, row]"""
+        return np.take_along_axis(self.labels == answers, self.answered_by, axis=0)
+
+    def reach(self) -> np.ndarray:
+        """[candidate, stage]: the share of the rows that each stage has to run on."""
+        return np.stack(
+            [(self.answered_by >= stage).mean(axis=1) for stage in range(len(self.labels))], axis=1
+        )
+
+
+def candidates_for(
+    stages: Sequence[StageSpec], scores: Sequence[StageScores], levels_from: np.ndarray | slice = slice(None)
+) -> Candidates:
+    """Thresholds at quantiles of the certainty of the rows `levels_from`, closest where few are passed on."""
+    logits = [stage.logits for stage in scores]
+    probabilities = [mixed(spec, logits[: position + 1]) for position, spec in enumerate(stages)]
+    certainties = [certainty(*stage) for stage in zip(stages[:-1], probabilities, scores, strict=False)]
+    shares = np.linspace(1, 0, _LEVELS[len(stages)] + 1)[1:-1] ** 2
+    levels = [
+        [ALWAYS_PASS_ON, *np.unique(np.quantile(c[levels_from], shares))[::-1].tolist(), 0.0]
+        for c in certainties
+    ]
+    settings = list(itertools.product(*levels))
+    answered_by = np.full((len(settings), len(logits[0])), len(stages) - 1, np.int8)
+    for row, thresholds in zip(answered_by, settings, strict=True):
+        for position in reversed(range(len(thresholds))):
+            row[certainties[position] >= thresholds[position]] = position
+    specs = [
+        tuple(
+            msgspec.structs.replace(spec, threshold=t)
+            for spec, t in zip(stages, (*thresholds, 0.0), strict=True)
+        )
+        for thresholds in settings
+    ]
+    return Candidates(specs, np.stack([p.argmax(axis=1) for p in probabilities]), answered_by)

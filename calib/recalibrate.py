@@ -1,0 +1,141 @@
+"""Resets a bundle's calibration and thresholds for new data, or a new device."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from toolkit.calib.candidates import ALWAYS_PASS_ON
+from toolkit.calib.fitting import Fit, Goal, Stages, Timing, fit_cascade
+from toolkit.calib.scoring import score_every_stage
+from toolkit.calib.timing import device_name, mean_ms
+from toolkit.data.examples import Examples, read_examples
+from toolkit.runtime import Bundle, Classifier, InputError, store
+from toolkit.runtime.manifest import CalibrationRecord, Manifest
+from toolkit.runtime.progress import Progress
+from toolkit.runtime.question import Item
+
+_TIMED_TEXTS = 2048
+
+
+@dataclass(frozen=True)
+class CalibrationReport:
+    bundle: str
+    backend: str
+    goal: str
+    rows: int
+    training_rows_left_out: int
+    labelled: bool
+    accuracy: float  # without labels, agreement with the last stage
+    best_accuracy: float
+    thresholds: dict[str, float]
+    stage_share: dict[str, float]
+    latency_ms: float | None
+    notes: tuple[str, ...]
+
+
+def measure_stages(classifier: Classifier, items: Sequence[Item], batch_size: int) -> Timing:
+    """What each stage adds to a text's latency, by timing cascades that always end there."""
+    stages = classifier.bundle.manifest.stages
+    spread = np.random.default_rng(0).permutation(len(items))[: max(_TIMED_TEXTS, batch_size)]
+    sample = [items[row] for row in spread]
+
+    def measure(setting: Stages, texts: Sequence[Item] = sample) -> float:
+        return mean_ms(classifier.with_stages(setting), texts, batch_size)
+
+    totals = [
+        measure(
+            tuple(
+                msgspec.structs.replace(s, threshold=ALWAYS_PASS_ON * (i < final))
+                for i, s in enumerate(stages)
+            ),
+            sample[:64] if stages[final].name == "teacher" else sample,
+        )
+        for final in range(len(stages))
+    ]
+    return Timing(
+        [max(after - before, 1e-6) for before, after in itertools.pairwise([0.0, *totals])], measure
+    )
+
+
+def refit(
+    classifier: Classifier,
+    examples: Examples,
+    goal: Goal,
+    batch_size: int = 1,
+    progress: Progress | None = None,
+) -> tuple[Bundle, Fit]:
+    """The classifier's bundle with its cascade fitted to these rows, at its precision, on its backend."""
+    manifest = classifier.bundle.manifest
+    answers = None if examples.labels is None else examples.answers(manifest.labels)
+    fit = fit_cascade(
+        manifest.stages,
+        score_every_stage(classifier, examples.items, progress),
+        answers,
+        goal,
+        None if answers is None or not manifest.class_weights else np.array(manifest.class_weights)[answers],
+        measure_stages(classifier, examples.items, batch_size) if goal.budget_ms else None,
+    )
+    record = CalibrationRecord(
+        goal=str(goal) + (f" in batches of {batch_size}" if goal.budget_ms else ""),
+        rows=len(examples),
+        precision=manifest.precision,
+        backend=classifier.backend.name,
+        device=device_name(),
+        accuracy=None if answers is None else fit.accuracy,
+        stage_share=fit.stage_share,
+        notes=fit.notes,
+    )
+    return classifier.bundle.changed(stages=fit.stages, calibration=record), fit
+
+
+def calibrate(
+    bundle: str | Path,
+    data: str | Path,
+    *,
+    max_drop: float | None = None,
+    budget_ms: float | None = None,
+    guarantee: float | None = None,
+    out: str | Path | None = None,
+    force: bool = False,
+    backend: str | None = None,
+    threads: int = 1,
+    batch_size: int = 1,
+    text_columns: Sequence[str] = (),
+    label_column: str | None = None,
+    progress: Progress | None = None,
+) -> CalibrationReport:
+    """Fit the bundle's cascade to `data`, with or without labels, and write it back or to `out`."""
+    goal, target = Goal(max_drop, budget_ms, guarantee), Path(out or bundle)
+    with Classifier.load(bundle, backend, threads) as classifier:
+        store.check_replaceable(target, Manifest, force=force or target.resolve() == Path(bundle).resolve())
+        manifest = classifier.bundle.manifest
+        given = read_examples(data, manifest, text_columns, label_column, labels="optional")
+        fresh = given.take(np.flatnonzero(~classifier.bundle.trained_on(given.keys())))
+        if not len(fresh):
+            raise InputError(
+                f"The model was trained on every row of {data}. Calibrate on rows that it has not seen."
+            )
+        if unknown := fresh.unknown_labels(manifest.labels):
+            raise InputError(
+                f"{data} has labels that the model does not know: {', '.join(map(repr, unknown))}."
+            )
+        fitted, fit = refit(classifier, fresh, goal, batch_size, progress)
+    fitted.save(target)
+    return CalibrationReport(
+        bundle=str(target),
+        backend=classifier.backend.name,
+        goal=str(goal),
+        rows=len(fresh),
+        training_rows_left_out=len(given) - len(fresh),
+        labelled=fresh.labels is not None,
+        accuracy=fit.accuracy,
+        best_accuracy=fit.best_accuracy,
+        thresholds={spec.name: spec.threshold for spec in fit.stages[:-1]},
+        stage_share=fit.stage_share,
+        latency_ms=fit.latency_ms,
+        notes=fit.notes,
+    )

@@ -1,0 +1,137 @@
+"""Texts or cloze questions, with labels if there are any: what every command past the file reader works on."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, Protocol
+
+import msgspec
+import numpy as np
+
+from toolkit import data
+from toolkit.runtime import inputs
+from toolkit.runtime.errors import BundleError, InputError
+from toolkit.runtime.manifest import Task
+from toolkit.runtime.question import Item, Question
+
+
+def _as_text(item: Item) -> str:
+    return item if isinstance(item, str) else "\n".join((*item.passage, item.query))
+
+
+@dataclass(frozen=True)
+class Examples:
+    items: list[Item]
+    labels: list[str] | None
+    text_columns: tuple[str, ...] = ()
+    label_column: str | None = None
+
+    @classmethod
+    def of(cls, source: data.Dataset | Sequence[Question]) -> "Examples":
+        if isinstance(source, data.Dataset):
+            return cls(list(source.texts), list(source.labels), source.text_columns, source.label_column)
+        answers = [question.answer for question in source if question.answer is not None]
+        return cls(list(source), answers if len(answers) == len(source) else None)
+
+    @property
+    def task(self) -> Task:
+        return "cloze" if self.items and isinstance(self.items[0], Question) else "classify"
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def take(self, rows: Iterable[int]) -> "Examples":
+        rows = list(rows)
+        labels = None if self.labels is None else [self.labels[row] for row in rows]
+        return replace(self, items=[self.items[row] for row in rows], labels=labels)
+
+    def keys(self) -> np.ndarray:
+        return data.text_keys(map(_as_text, self.items))
+
+    def as_dataset(self) -> data.Dataset:
+        """For splitting and describing. Cloze questions all count as one class."""
+        labels = ["cloze"] * len(self) if self.task == "cloze" or self.labels is None else self.labels
+        return data.Dataset(list(map(_as_text, self.items)), labels, self.text_columns, self.label_column)
+
+    def split(
+        self, share: float, seed: int, most: int | None = None
+    ) -> tuple["Examples", "Examples", list[str]]:
+        """Training rows, held-out rows, and the classes that have none held out."""
+        whole = self.as_dataset()
+        parts = data.split(whole, share, seed, most)
+        held = set(parts.held_out.texts)  # a text and its duplicates are all on one side
+        sides = [
+            [row for row, text in enumerate(whole.texts) if (text in held) == side] for side in (False, True)
+        ]
+        return self.take(sides[0]), self.take(sides[1]), parts.lone_classes
+
+    def answers(self, classes: Sequence[str]) -> np.ndarray:
+        """Each label's place among the classes, or its question's candidates; -1 if it is not there."""
+        assert self.labels is not None
+        places = {label: place for place, label in enumerate(classes)}
+        return np.array(
+            [
+                places.get(label, -1) if isinstance(item, str) else (*item.candidates, label).index(label)
+                for item, label in zip(self.items, self.labels, strict=True)
+            ],
+            np.int64,
+        )
+
+    def unknown_labels(self, classes: Sequence[str]) -> list[str]:
+        return sorted(set(self.labels or ()) - set(classes)) if classes else []
+
+    def to_json(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    @classmethod
+    def from_json(cls, stored: bytes) -> "Examples":
+        try:
+            return msgspec.json.decode(stored, type=cls)
+        except msgspec.DecodeError as error:
+            raise BundleError(f"The stored texts are damaged: {error}.") from error
+
+
+Source = str | Path | data.Dataset | Sequence[Question] | Examples
+
+
+class _Trained(Protocol):
+    """A manifest, or anything else that knows its task and the columns that it was trained on."""
+
+    @property
+    def task(self) -> Task: ...
+    @property
+    def text_columns(self) -> tuple[str, ...]: ...
+    @property
+    def label_column(self) -> str | None: ...
+
+
+def read_examples(
+    source: Source,
+    model: _Trained | Task,
+    text_columns: Sequence[str] = (),
+    label_column: str | None = None,
+    labels: Literal["required", "optional", "ignored"] = "required",
+) -> Examples:
+    """Rows for a model, from a file or from memory, checked against the runtime's limits."""
+    task = model if isinstance(model, str) else model.task
+    remembered = None if isinstance(model, str) else data.Columns(model.text_columns, model.label_column)
+    if not isinstance(source, str | Path):
+        examples = source if isinstance(source, Examples) else Examples.of(source)
+    elif task == "cloze":
+        examples = Examples.of(data.read_questions(source))
+    elif labels == "required":
+        examples = Examples.of(data.read_labelled(source, text_columns, label_column, remembered=remembered))
+    elif labels == "optional":
+        texts, found = data.read_maybe_labelled(source, text_columns, label_column, remembered=remembered)
+        examples = Examples(list(texts), found)
+    else:
+        examples = Examples(list(data.read_texts(source, text_columns, remembered=remembered)), None)
+    name = source if isinstance(source, str | Path) else "The data"
+    if not len(examples):
+        raise InputError(f"{name} has no rows.")
+    if examples.labels is None and labels == "required":
+        raise InputError(f"{name} has a question without an answer.")
+    if examples.labels is not None and len(examples.labels) != len(examples):
+        raise InputError(f"{name} has {len(examples):,} texts but {len(examples.labels):,} labels.")
+    inputs.checked(examples.items, task)
+    return examples
