@@ -1,0 +1,67 @@
+"""A gate and a reader, and their answers for many texts."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from toolkit.models.gates import LinearGate, MlpGate
+from toolkit.models.reader import Reader
+from toolkit.models.spec import ModelSpec
+from toolkit.runtime.cascade import StageScores, stack_logits
+from toolkit.runtime.encoding import Encoded, Tokenizer
+from toolkit.runtime.ragged import budget_slices
+
+_BATCH_TOKENS = 40_000
+
+
+class Trace(NamedTuple):
+    """The reader's greedy run, with one entry for each text."""
+
+    logits: np.ndarray
+    windows: list[list[tuple[int, int]]]
+    margin: np.ndarray
+
+
+def by_length(batch: Encoded) -> list[np.ndarray]:
+    """Rows in groups of like length, so that little is padded."""
+    order = batch.tokens.lengths.argsort(kind="stable")
+    sizes = 2 ** np.ceil(np.log2(batch.tokens.lengths[order] + 32))
+    return [order[part] for part in budget_slices(sizes, _BATCH_TOKENS)]
+
+
+@torch.no_grad()
+def trace(reader: Reader, batch: Encoded) -> Trace:
+    groups = by_length(batch)
+    logits, windows, margins = [], [], []
+    reader.eval()
+    for rows in groups:
+        rollout = reader(batch.take(rows))
+        logits.append(rollout.logits.cpu().numpy())
+        windows += rollout.windows.spans()
+        margins.append(rollout.margin.cpu().numpy())
+    back = np.concatenate(groups).argsort()
+    return Trace(stack_logits(logits)[back], [windows[row] for row in back], np.concatenate(margins)[back])
+
+
+class Model(nn.Module):
+    def __init__(self, spec: ModelSpec, tokenizer: Tokenizer) -> None:
+        super().__init__()
+        self.spec, self.tokenizer = spec, tokenizer
+        self.reader = Reader(spec, tokenizer)
+        self.gate: LinearGate | MlpGate | None = None
+        if spec.gate:
+            self.gate = LinearGate(spec.gate) if spec.gate.kind == "ngram" else MlpGate(spec, tokenizer)
+
+    def guide(self, batch: Encoded) -> Encoded:
+        """The batch with the gate's evidence, if the reader needs it."""
+        if isinstance(self.gate, LinearGate) and self.spec.reader.head == "guided":
+            return batch._replace(evidence=self.gate.scorer().evidence(batch.tokens))
+        return batch
+
+    def scores(self, batch: Encoded) -> tuple[dict[str, StageScores], Trace]:
+        """Each stage's own scores, and how the reader came by its."""
+        seen = trace(self.reader, self.guide(batch))
+        gate = {} if self.gate is None else {"gate": self.gate.scores(batch.tokens)}
+        return gate | {"reader": StageScores(seen.logits)}, seen

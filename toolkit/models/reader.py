@@ -1,0 +1,198 @@
+"""The reader: a list of passes over the text, then an answer. Every text of a batch moves at once."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from toolkit.models.cell import Cell
+from toolkit.models.heads import Answer, GuidedHead, PaperHead
+from toolkit.models.rule import Position, landings, paper_stops
+from toolkit.models.spec import ModelSpec
+from toolkit.runtime import passes
+from toolkit.runtime.encoding import Encoded, Tokenizer
+from toolkit.runtime.manifest import PassSpec
+from toolkit.runtime.passes import Arrays, Windows
+
+Tensors = dict[str, Tensor]
+
+
+@dataclass
+class Rollout:
+    """What the reader did with a batch. Tensors have one row for each text."""
+
+    log_probability: Tensor  # of the moves that were sampled
+    entropy: Tensor
+    margin: Tensor  # by how little the closest greedy decision was made
+    logits: Tensor = field(init=False)
+    windows: Windows = field(init=False)
+    # The texts still being read, and the top layer's output, after each window of a single pass.
+    progress: list[tuple[Tensor, Tensor]] = field(default_factory=list)
+
+
+class Reader(nn.Module):
+    """Samples its moves in training mode, and takes the best one otherwise."""
+
+    def __init__(self, spec: ModelSpec, tokenizer: Tokenizer) -> None:
+        super().__init__()
+        self.spec, self.tokenizer = spec.reader, tokenizer
+        hidden, K, walks = self.spec.hidden, self.spec.K, self.spec.passes
+        self.embedding = nn.Embedding(tokenizer.embedding_rows, spec.embedding)
+        nn.init.normal_(self.embedding.weight, std=0.1)
+        self.word_dropout = nn.Dropout1d(spec.word_dropout)
+        self.dropout = nn.Dropout(spec.embedding_dropout)
+        self.cells = nn.ModuleList(
+            Cell(spec.embedding, hidden, self.spec.layers, spec.dropout) for _ in walks
+        )
+        self.heads = nn.ModuleList(
+            GuidedHead(hidden, K) if self.spec.head == "guided" else PaperHead(hidden, K, spec.backward)
+            for walk in walks
+            if walk.head
+        )
+        cloze = spec.task == "cloze"
+        self.answer = Answer(
+            hidden * len(walks), spec.embedding if cloze else len(spec.labels), spec.dropout, cloze
+        )
+
+    def cell(self, index: int) -> Cell:
+        cell = self.cells[index]
+        assert isinstance(cell, Cell)
+        return cell
+
+    def head(self, index: int) -> PaperHead:
+        head = self.heads[index]
+        assert isinstance(head, PaperHead)
+        return head
+
+    def tensors(self, arrays: Arrays) -> Tensors:
+        """The arrays on the model's device, with `tokens` as places in a table of just their vectors."""
+        device = self.embedding.weight.device
+        tensors = {name: torch.as_tensor(array, device=device) for name, array in arrays.items()}
+        tensors = {name: t if t.is_floating_point() else t.long() for name, t in tensors.items()}
+        if "tokens" in tensors:  # one dense gradient of the embedding a pass, not one a window
+            rows, tensors["tokens"] = tensors["tokens"].unique(return_inverse=True)
+            tensors["vectors"] = self.embedding(rows)
+        return tensors
+
+    def read(
+        self, index: int, text: Tensors, start: Tensor, end: Tensor, state: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Run a pass's cell over the window `[start, end)` of each row."""
+        if "units" in text:
+            start, end = text["units"][start], text["units"][end]
+        counts = (end - start)[:, 0]
+        steps = torch.arange(int(counts.max()), device=counts.device)
+        if not len(steps):
+            return state, state.new_zeros(0, len(state), self.spec.hidden)
+        places = (start.T + steps[:, None]).clamp(max=len(text["tokens"]) - 1)
+        vectors = self.word_dropout(nn.functional.embedding(text["tokens"][places], text["vectors"]))
+        return self.cell(index)(self.dropout(vectors), counts, state)
+
+    def forward(self, batch: Encoded) -> Rollout:
+        zeros = self.embedding.weight.new_zeros(batch.rows)
+        rollout = Rollout(zeros, zeros, zeros + torch.inf)
+        outputs, windows = [], []
+        for index, walk in enumerate(self.spec.passes):
+            state, seen = self._walk(index, walk, batch, rollout)
+            outputs.append(self.cell(index).output(state))
+            windows.append(seen)
+        rollout.windows = Windows.join(windows)
+        rollout.logits = self.answer(torch.cat(outputs, dim=1), *self._candidates(batch))
+        return rollout
+
+    def _candidates(self, batch: Encoded) -> tuple[Tensor, ...]:
+        if batch.candidates is None:
+            return ()
+        inputs = self.tensors(self.tokenizer.candidate_inputs(batch.candidates))
+        vectors = (self.embedding(inputs["candidates"]) * inputs["shares"][..., None]).sum(dim=2)
+        return vectors, inputs["shares"][..., 0] > 0
+
+    def _walk(self, index: int, walk: PassSpec, batch: Encoded, rollout: Rollout) -> tuple[Tensor, Windows]:
+        state = self.tensors({"state": passes.initial_state(self.spec, batch.rows)})["state"]
+        if walk.prefix and batch.query is not None:
+            query = self.tensors(passes.prefix_inputs(batch.query, self.tokenizer, units=False))
+            state, _ = self.read(index, query, query["start"], query["end"], state)
+        arrays = passes.text_inputs(batch, self.tokenizer, walk, self.spec)
+        text, opening = self.tensors(arrays), self.tensors(passes.opening_inputs(batch, walk, self.spec))
+        if walk.head:
+            state, starts, ends = self._shuttle(index, text, opening, state, rollout)
+        else:
+            starts, ends = opening["start"], opening["end"]
+            state, outputs = self.read(index, text, starts, ends, state)
+            lengths = torch.as_tensor(batch.tokens.lengths, device=state.device)
+            marks = torch.arange(self.spec.R - 1, max(len(outputs), self.spec.R - 1), self.spec.R)
+            for mark, output in zip(marks.tolist(), outputs[marks].unbind(), strict=True):
+                live = (lengths > mark + 1).nonzero()[:, 0]
+                rollout.progress.append((live, output[live]))
+            rollout.progress.append(
+                (torch.arange(batch.rows, device=state.device), self.cell(index).output(state))
+            )
+        spans = (passes.in_tokens(np.asarray(positions.cpu()), arrays) for positions in (starts, ends))
+        return state, passes.windows_in_text(next(spans), next(spans), batch.tokens, walk)
+
+    def _shuttle(
+        self, index: int, text: Tensors, opening: Tensors, state: Tensor, rollout: Rollout
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The final states, and the starts and ends of the windows as [text, window]."""
+        first, last = opening["first"], opening["last"]
+        starts, ends = first.repeat(1, self.spec.N + 1), first.repeat(1, self.spec.N + 1)
+        ends[:, :1] = opening["end"]
+        live = (last > first)[:, 0].nonzero()[:, 0]
+        for step in range(self.spec.N + 1):
+            if not len(live):
+                break
+            at = Position(starts[live, step, None], ends[live, step, None], first[live], last[live])
+            current, _ = self.read(index, text, at.start, at.end, state[live])
+            state = state.index_copy(0, live, current)
+            output = self.cell(index).output(current)
+            rollout.progress.append((live, output))
+            if step == self.spec.N:
+                break
+            start, stops = self._move(index, output, at, text, starts[live], ends[live], live, rollout)
+            live, start = live[~stops], start[~stops]
+            starts[live, step + 1], ends[live, step + 1] = (
+                start,
+                torch.minimum(start + self.spec.R, last[live, 0]),
+            )
+        return state, starts, ends
+
+    def _move(
+        self,
+        index: int,
+        output: Tensor,
+        at: Position,
+        text: Tensors,
+        starts: Tensor,
+        ends: Tensor,
+        live: Tensor,
+        rollout: Rollout,
+    ) -> tuple[Tensor, Tensor]:
+        """Each live text's next start, and whether it stops instead. The choice is recorded in `rollout`."""
+        head, R = self.head(index), self.spec.R
+        places = landings(at, head.moves, R, self.spec.K, isinstance(head, GuidedHead))
+        # The policy's gradient is too noisy to help the cell of a guided reader.
+        if isinstance(head, GuidedHead):
+            scores = head.score(output.detach(), places, text["evidence"], starts, at.last, R)
+            choosing = ((ends - starts).sum(dim=1, keepdim=True) < at.last - at.first)[:, 0]
+        else:
+            scores = head.linear(output)
+            choosing = (at.end < at.last)[:, 0]
+        policy = torch.distributions.Categorical(logits=scores, validate_args=False)
+        choice = (policy.sample() if self.training else scores.argmax(dim=1))[:, None]
+        landing = places.gather(1, choice)
+        alike = (places == landing) & ((head.moves == 0) == (head.moves[choice] == 0))
+        rivals = scores.masked_fill(alike, -torch.inf).amax(dim=1)
+        margin = (scores.gather(1, choice)[:, 0] - rivals).detach()
+        if isinstance(head, GuidedHead):
+            spare = self.answer(output).softmax(dim=1).amax(dim=1).detach() - head.sure_enough
+            stops = ~choosing | (spare >= 0)
+            margin = torch.where(spare >= 0, spare, torch.minimum(margin, -spare))
+        else:
+            stops = paper_stops(at, head.moves[choice], landing)[:, 0]
+        rollout.log_probability = rollout.log_probability.index_add(
+            0, live, policy.log_prob(choice[:, 0]) * choosing
+        )
+        rollout.entropy = rollout.entropy.index_add(0, live, policy.entropy() * choosing)
+        rollout.margin[live] = torch.minimum(rollout.margin[live], margin.masked_fill(~choosing, torch.inf))
+        return landing[:, 0], stops

@@ -1,0 +1,19 @@
+"""Everything that fixes a model's shape."""
+
+from msgspec import Struct
+
+from toolkit.runtime.manifest import GateSpec, ReaderSpec, Size, Task
+
+
+class ModelSpec(Struct, frozen=True, kw_only=True):
+    task: Task
+    labels: tuple[str, ...]
+    gate: GateSpec | None
+    reader: ReaderSpec
+    embedding: Size
+    backward: bool  # whether the head may go back: Shuttle, not Jump
+    decision: bool = False  # whether the gate has a decision network
+    gate_hidden: Size = 64
+    dropout: float = 0.0
+    embedding_dropout: float = 0.0
+    word_dropout: float = 0.0

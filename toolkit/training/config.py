@@ -1,0 +1,114 @@
+"""Training options, and the presets that reproduce the papers' set-ups."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from toolkit.runtime.errors import InputError
+from toolkit.runtime.manifest import HeadKind, Shuttles, Size, Task, Unit, Window
+
+Share = Annotated[float, Meta(ge=0, lt=1)]
+Positive = Annotated[int, Meta(ge=1)]
+
+
+class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Whatever is None is chosen from the data."""
+
+    task: Task = "classify"
+    reader: Literal["shuttle", "jump", "bijump", "lstm"] = "shuttle"
+    head: HeadKind | None = None  # guided for `shuttle` with an n-gram gate, else the paper's
+    gate: Literal["ngram", "mlp", "none"] = "ngram"
+    strategy: Literal["threshold", "decision"] = "threshold"
+    unit: Unit | None = None
+    ngrams: Annotated[int, Meta(ge=1, le=8)] | None = None
+    R: Window | None = None
+    K: Annotated[int, Meta(ge=1, le=1000)] | None = None
+    N: Shuttles | None = None
+
+    layers: Annotated[int, Meta(ge=1, le=2)] = 1
+    hidden: Size = 128
+    embedding: Size = 128
+    vocabulary: Positive = 20_000
+    embeddings: str | None = None  # a word2vec or GloVe file, or a Hugging Face model
+    warm_start: str | None = None  # a run on the same data, whose reader gives the first weights
+
+    epochs: Positive | None = None
+    batch_size: Positive | None = None
+    learning_rate: Annotated[float, Meta(gt=0)] = 3e-3
+    anneal: bool = True  # lower the rate to zero over the epochs
+    dropout: Share = 0.3
+    embedding_dropout: Share = 0.4
+    word_dropout: Share = 0.05
+    adversarial: Annotated[float, Meta(ge=0)] = 2.0  # also learn from word vectors nudged this far
+    rollouts: Annotated[int, Meta(ge=1, le=256)] = 1
+    entropy_bonus: Annotated[float, Meta(ge=0)] = 0.0
+    every_window: bool = True  # train the answer after each window, not only the last
+    token_cost: Annotated[float, Meta(ge=0)] = 0.04  # accuracy that reading a whole text must buy
+    class_weights: Literal["balanced"] | dict[str, Annotated[float, Meta(gt=0)]] | None = None
+
+    teacher: str | None = None
+    unlabelled: str | None = None
+
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    device: str | None = None
+
+
+_FU_AND_MA = {
+    "head": "paper",
+    "learning_rate": 1e-3,
+    "anneal": False,
+    "dropout": 0.2,
+    "embedding_dropout": 0.1,
+    "word_dropout": 0.0,
+    "every_window": False,
+    "adversarial": 0.0,
+    "rollouts": 4,
+    "unit": "word",
+    "embedding": 300,
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "imdb": _FU_AND_MA | {"R": 20, "K": 40, "N": 5},
+    "rotten-tomatoes": _FU_AND_MA | {"R": 8, "K": 10, "N": 3, "layers": 2, "hidden": 256},
+    "ag": _FU_AND_MA
+    | {"R": 30, "K": 40, "N": 5, "hidden": 64, "unit": "character", "embedding": 16, "vocabulary": 70},
+    "cbt-ne": _FU_AND_MA
+    | {
+        "R": 1,
+        "K": 5,
+        "N": 5,
+        "layers": 2,
+        "hidden": 256,
+        "unit": "sentence",
+        "task": "cloze",
+        "gate": "none",
+    },
+    "sst2": {"gate": "mlp", "reader": "lstm", "unit": "word"},
+}
+
+
+def make_config(preset: str | None = None, **options: Any) -> TrainConfig:
+    """The defaults, then the preset, then each option that is not None."""
+    if preset is not None and preset not in PRESETS:
+        raise InputError(f"Unknown preset {preset!r}. Choose from {', '.join(PRESETS)}.")
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given.keys() & {"embeddings", "warm_start", "teacher", "unlabelled"}:
+        given[name] = str(given[name])
+    try:
+        config = msgspec.convert((PRESETS[preset] if preset else {}) | given, TrainConfig)
+    except msgspec.ValidationError as error:
+        raise InputError(f"Bad training option: {error}.".replace("`$.", "`")) from None
+    guidable = config.gate == "ngram" and config.reader == "shuttle"
+    conflicts = {
+        "The guided head needs --reader shuttle and the n-gram gate.": config.head == "guided"
+        and not guidable,
+        "The decision network needs --gate mlp.": config.strategy == "decision" and config.gate != "mlp",
+        "A cloze model takes no gate, teacher or class weights. Use --preset cbt-ne.": config.task == "cloze"
+        and (config.gate != "none" or config.teacher or config.class_weights),
+        "--unlabelled needs a --teacher to label it.": config.unlabelled and not config.teacher,
+    }
+    for message, found in conflicts.items():
+        if found:
+            raise InputError(message)
+    return msgspec.structs.replace(config, head=config.head or ("guided" if guidable else "paper"))

@@ -1,0 +1,137 @@
+"""The epoch loop that every network shares: batches by length, the best epoch, and resuming."""
+
+import copy
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from toolkit.runtime.progress import Progress
+from toolkit.runtime.ragged import budget_slices
+from toolkit.training.checkpoint import Checkpoint
+from toolkit.training.config import TrainConfig
+from toolkit.training.corpus import Corpus
+
+_POOL_BATCHES = 30  # rows are sorted by length within this many batches
+_BATCH_TOKENS = 100_000
+_TUNING_EPOCHS = 2
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the steps of one training run share."""
+
+    config: TrainConfig
+    progress: Progress
+    checkpoint: Checkpoint
+
+
+def cross_entropy(logits: Tensor, batch: Corpus, rows: Tensor | slice = slice(None)) -> Tensor:
+    """The loss of each of `rows`, before weighting."""
+    targets = torch.as_tensor(batch.answers if batch.soft is None else batch.soft, device=logits.device)
+    return nn.functional.cross_entropy(logits, targets[rows], reduction="none")
+
+
+def _batches(sizes: np.ndarray, batch_size: int, rng: np.random.Generator) -> list[np.ndarray]:
+    batches = []
+    for pool in np.array_split(
+        rng.permutation(len(sizes)), math.ceil(len(sizes) / batch_size / _POOL_BATCHES)
+    ):
+        pool = pool[sizes[pool].argsort(kind="stable")]
+        for rows in np.array_split(pool, math.ceil(len(pool) / batch_size)):
+            parts = [slice(None)] if sizes[rows[-1]] * len(rows) <= _BATCH_TOKENS else _halved(sizes[rows])
+            batches += [rows[part] for part in parts]
+    return [batches[index] for index in rng.permutation(len(batches))]
+
+
+def _halved(sizes: np.ndarray) -> list[slice]:
+    """Split rows so that one huge text pads no others."""
+    return budget_slices(np.maximum(sizes, _BATCH_TOKENS / 64), _BATCH_TOKENS // 2)
+
+
+@contextmanager
+def repeatable(config: TrainConfig) -> Iterator[None]:
+    """Use kernels that give the same sums each time, and leave the caller's random state as it was."""
+    on_gpu = str(config.device).startswith("cuda")
+    if on_gpu:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS is repeatable only with this
+    was_on = torch.are_deterministic_algorithms_enabled()
+    warned_only = torch.is_deterministic_algorithms_warn_only_enabled()
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        with torch.random.fork_rng([torch.device(str(config.device))] if on_gpu else []):
+            yield
+    finally:
+        torch.use_deterministic_algorithms(was_on, warn_only=warned_only)
+
+
+@contextmanager
+def _worst_case(network: nn.Module, distance: float) -> Iterator[None]:
+    """Move the word vectors by `distance` in the direction that raises the loss most."""
+    tables = [
+        module.weight for module in network.modules() if isinstance(module, nn.Embedding | nn.EmbeddingBag)
+    ]
+    nudges = [(t, t.grad * (distance / t.grad.norm().clamp(min=1e-12))) for t in tables if t.grad is not None]
+    for table, nudge in nudges:
+        table.data += nudge
+    yield
+    for table, nudge in nudges:
+        table.data -= nudge
+
+
+def fit(
+    name: str,
+    network: nn.Module,
+    loss: Callable[[np.ndarray], Tensor],
+    judge: Callable[[], tuple[float, str]],
+    sizes: np.ndarray,
+    job: Job,
+    *,
+    epochs: int | None = None,
+    tuning: bool = False,
+) -> None:
+    """Minimise `loss(rows)` and leave `network` as it was after the epoch that `judge` scored highest.
+
+    `sizes` is the number of tokens that each row costs. `judge` also returns a line to show.
+    `tuning` is a short, gentle schedule for a network that is already trained.
+    """
+    config = job.config
+    epochs, rate = epochs or config.epochs, config.learning_rate
+    if tuning:
+        name, epochs, rate = f"{name} on all rows", _TUNING_EPOCHS, rate / 3
+    assert epochs is not None and config.batch_size is not None
+    optimiser = torch.optim.Adam(network.parameters(), fused=True)
+    saved = job.checkpoint.load(name) or {"epoch": 0, "score": -math.inf, "best": None}
+    if saved["epoch"]:
+        network.load_state_dict(saved["network"])
+        optimiser.load_state_dict(saved["optimiser"])
+        job.progress.note(f"{name}: resuming after epoch {saved['epoch']}")
+    for epoch in range(saved["epoch"], epochs):
+        rng = np.random.default_rng([config.seed, epoch])
+        torch.manual_seed(int(rng.integers(2**62)))
+        batches = _batches(sizes, config.batch_size, rng)
+        network.train()
+        for step, rows in enumerate(job.progress.track(batches, f"{name}, epoch {epoch + 1} of {epochs}")):
+            done = (epoch + step / len(batches)) / epochs
+            optimiser.param_groups[0]["lr"] = rate * (1 - done if config.anneal else 1)
+            optimiser.zero_grad()
+            loss(rows).backward()
+            if config.adversarial:
+                with _worst_case(network, config.adversarial):
+                    loss(rows).backward()
+            nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+            optimiser.step()
+        network.eval()
+        score, line = judge()
+        job.progress.note(f"{name}, epoch {epoch + 1} of {epochs}: {line}")
+        if score >= saved["score"] or saved["best"] is None:
+            saved |= {"score": score, "best": copy.deepcopy(network.state_dict())}
+        saved |= {"epoch": epoch + 1, "network": network.state_dict(), "optimiser": optimiser.state_dict()}
+        job.checkpoint.save(name, saved)
+    network.load_state_dict(saved["best"])
+    network.eval()

@@ -1,0 +1,159 @@
+"""`train`: from labelled texts to a run."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import safetensors.torch
+import torch
+
+from toolkit.calib.fitting import Goal, fit_cascade
+from toolkit.data.examples import Examples, Source, read_examples
+from toolkit.models.model import Model
+from toolkit.runtime import InputError, store
+from toolkit.runtime.bundle import SEEN_FILE, TOKENIZER_FILE
+from toolkit.runtime.encoding import Tokenizer
+from toolkit.runtime.manifest import StageSpec
+from toolkit.runtime.progress import Progress
+from toolkit.training import defaults
+from toolkit.training.checkpoint import Checkpoint
+from toolkit.training.config import TrainConfig, make_config
+from toolkit.training.corpus import Corpus, make_corpus
+from toolkit.training.fitting import Job, repeatable
+from toolkit.training.networks import fit_model
+from toolkit.training.rows import choose_rows
+from toolkit.training.run import HELD_OUT_FILE, WEIGHTS_FILE, RunIndex
+from toolkit.training.vectors import starting_vectors
+
+
+@dataclass(frozen=True)
+class TrainReport:
+    run: str
+    model_id: str
+    device: str
+    labels: tuple[str, ...]
+    train_rows: int
+    held_out_rows: int
+    R: int
+    K: int
+    N: int
+    held_out_accuracy: dict[str, float]
+    stage_share: dict[str, float]
+    seconds: float
+    notes: tuple[str, ...]
+
+
+def _device(name: str | None) -> str:
+    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        torch.zeros(1, device=name).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"PyTorch cannot use --device {name}: {str(error).splitlines()[0]}") from error
+    return name
+
+
+def _fingerprint(config: TrainConfig, vectors: np.ndarray, *corpora: Corpus) -> str:
+    digest = hashlib.sha256(msgspec.json.encode(config) + vectors.tobytes())
+    if config.warm_start:
+        digest.update(store.read(Path(config.warm_start), RunIndex)[0].model_id.encode())
+    for corpus in corpora:
+        for array in (corpus.keys, corpus.answers, corpus.weights, corpus.soft):
+            digest.update(b"" if array is None else array.tobytes())
+    return digest.hexdigest()
+
+
+def _files(model: Model, train: Examples, held_out: Examples) -> dict[str, bytes]:
+    return {
+        WEIGHTS_FILE: safetensors.torch.save(model.state_dict()),
+        TOKENIZER_FILE: msgspec.json.encode(model.tokenizer),
+        HELD_OUT_FILE: held_out.to_json(),
+        SEEN_FILE: np.unique(train.keys().astype("<u4")).tobytes(),
+    }
+
+
+def train(
+    data: Source,
+    out: str | Path,
+    *,
+    dev: Source | None = None,
+    preset: str | None = None,
+    text_columns: Sequence[str] = (),
+    label_column: str | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+    **options: Any,
+) -> TrainReport:
+    """Train on a file or a `Dataset` and write a run to `out`. `options` are the fields of `TrainConfig`.
+
+    An interrupted call resumes from its last epoch when it is repeated with the same data and settings.
+    """
+    began, out, progress = time.perf_counter(), Path(out), progress or Progress()
+    config = make_config(preset, **options)
+    store.check_replaceable(out, RunIndex, force=force)
+    given = read_examples(data, config.task, text_columns, label_column)
+    given_dev = None if dev is None else read_examples(dev, given)
+    rows = choose_rows(given, given_dev, config, progress)
+
+    unit = config.unit or defaults.choose_unit(rows.train.as_dataset().texts)
+    config = msgspec.structs.replace(config, unit=unit, device=_device(config.device))
+    corpus, held_out = (
+        make_corpus(part, Tokenizer(unit=unit), rows.labels, rows.class_weights) for part in rows[:2]
+    )
+    config = defaults.complete(config, corpus, held_out)
+    tokenizer = defaults.fit_tokenizer(corpus, config)
+    vectors = starting_vectors(corpus, tokenizer, config.embedding, config.seed)
+
+    place = out.resolve()
+    checkpoint = Checkpoint(
+        place.with_name(f"{place.name}.checkpoint"), _fingerprint(config, vectors, corpus, held_out)
+    )
+    if checkpoint.stale:
+        progress.note("An unfinished run here used other data or settings, so training starts afresh.")
+    with repeatable(config):
+        model = fit_model(
+            rows.labels, tokenizer, vectors, corpus, held_out, Job(config, progress, checkpoint)
+        )
+
+    scores, _ = model.scores(held_out.texts)
+    stages = [StageSpec(name="reader")]
+    if model.gate is not None:
+        stages.insert(0, StageSpec(name="gate", rule="decision" if model.spec.decision else "confidence"))
+    fit = fit_cascade(stages, list(scores.values()), held_out.answers, Goal(), held_out.weights)
+    files = _files(model, rows.train, rows.held_out)
+    identity = files[WEIGHTS_FILE] + files[TOKENIZER_FILE] + msgspec.json.encode(model.spec)
+    info = RunIndex(
+        model_id=hashlib.sha256(identity).hexdigest()[:16],
+        model=model.spec,
+        stages=fit.stages,
+        text_columns=given.text_columns,
+        label_column=given.label_column,
+        class_weights=rows.class_weights,
+        options=msgspec.to_builtins(config),
+    )
+    store.check_replaceable(out, RunIndex, force=force)  # training takes long enough for `out` to change
+    store.write(out, info, files)
+    checkpoint.remove()
+
+    accuracy = {
+        name: float(np.mean(own.logits.argmax(axis=1) == held_out.answers)) for name, own in scores.items()
+    }
+    return TrainReport(
+        run=str(out),
+        model_id=info.model_id,
+        device=str(config.device),
+        labels=rows.labels,
+        train_rows=len(rows.train),
+        held_out_rows=len(rows.held_out),
+        R=model.spec.reader.R,
+        K=model.spec.reader.K,
+        N=model.spec.reader.N,
+        held_out_accuracy=accuracy | {"cascade": fit.accuracy},
+        stage_share=fit.stage_share,
+        seconds=time.perf_counter() - began,
+        notes=fit.notes,
+    )

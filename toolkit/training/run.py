@@ -1,0 +1,49 @@
+"""A run: the trained weights, their settings, and the held-out texts. Nothing in it is pickled."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import safetensors.torch
+
+from toolkit.data.examples import Examples
+from toolkit.models.model import Model
+from toolkit.models.spec import ModelSpec
+from toolkit.runtime import BundleError, store
+from toolkit.runtime.bundle import TOKENIZER_FILE
+from toolkit.runtime.encoding import Tokenizer
+from toolkit.runtime.manifest import StageSpec
+
+WEIGHTS_FILE = "weights.safetensors"
+HELD_OUT_FILE = "held_out.json"
+
+
+class RunIndex(store.Index, frozen=True, kw_only=True):
+    KIND = "run"
+    FILE = "run.json"
+    VERSION = 1
+
+    model_id: str
+    model: ModelSpec
+    stages: tuple[StageSpec, ...]
+    text_columns: tuple[str, ...]
+    label_column: str | None
+    class_weights: tuple[float, ...]
+    options: dict[str, object]  # a record of the training options; loading does not depend on it
+
+
+class Run(NamedTuple):
+    info: RunIndex
+    model: Model
+    held_out: Examples
+    files: dict[str, bytes]
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Run":
+        info, files = store.read(Path(path), RunIndex)
+        try:
+            model = Model(info.model, msgspec.json.decode(files[TOKENIZER_FILE], type=Tokenizer))
+            model.load_state_dict(safetensors.torch.load(files[WEIGHTS_FILE]))
+            return cls(info, model.eval(), Examples.from_json(files[HELD_OUT_FILE]), files)
+        except (KeyError, RuntimeError, msgspec.DecodeError, safetensors.SafetensorError) as error:
+            raise BundleError(f"{path} is damaged: its files do not fit its settings ({error}).") from error
