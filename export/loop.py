@@ -1,0 +1,73 @@
+"""The cell, the shuttle head and the task head composed into one ONNX `Loop`: one text in one call."""
+
+import numpy as np
+
+from toolkit.export.cell import Lstm
+from toolkit.export.graph import Graph, Value, axes
+from toolkit.export.head import Cursor, Text, shuttle, write_logits
+from toolkit.models.reader import Reader
+from toolkit.runtime.manifest import ReaderSpec
+from toolkit.runtime.passes import initial_state
+
+
+def _length(vector: Value) -> Value:
+    return vector.op("Shape").cast(np.int32)
+
+
+def _as_batch(rows: Value) -> Value:
+    return rows.op("Unsqueeze", axes(1))
+
+
+def _walk(
+    graph: Graph, reader: Reader, index: int, lstm: Lstm, state: list[Value]
+) -> tuple[Value, Value, Value]:
+    """One pass: the top layer's last `h`, and the token spans read as starts and ends [window, 1]."""
+    spec, guided = lstm.spec, lstm.spec.head == "guided"
+    tokens = graph.input(f"tokens_{index}", "int32", ["tokens"])
+    rows, first = _as_batch(tokens), graph.constant(np.zeros(1, np.int32))
+    units = graph.input(f"units_{index}", "int32", ["units"]) if reader.tokenizer.unit == "sentence" else None
+    if not spec.head:
+        return lstm.read(graph, rows, None, state)[-2], _as_batch(first), _as_batch(_length(tokens))
+
+    window, shuttles = (graph.input(name, "int32", [1]) for name in ("window", "shuttles"))
+    evidence = graph.input(f"evidence_{index}", "float32", ["units"]) if guided else None
+    last = _length(units) - 1 if units else _length(tokens)
+    opening = [first, window.op("Min", last)]
+    if guided:
+        opening += [first.op("Expand", shuttles.op("Max", 1).cast(np.int64)), last - opening[1]]
+
+    body = graph.body(f"shuttle_{index}")
+    body.input(f"turn_{index}", "int64", [])
+    body.input(f"going_{index}", "bool", [1])
+    names = [f"{field}_{index}" for field in Cursor._fields[: len(opening)]]
+    names += [f"{part}{layer}_{index}" for layer in range(spec.layers) for part in "hc"]
+    dtypes = ["int32"] * len(opening) + ["float32"] * len(state)
+    carried = [body.input(name, dtype, None) for name, dtype in zip(names, dtypes, strict=True)]
+    at = Cursor(*carried[: len(opening)])
+    span = (units[at.start], units[at.end]) if units else (at.start, at.end)
+    after = lstm.read(body, rows.op("Slice", *span), None, carried[len(opening) :])
+    output = after[-2].op("Reshape", axes(-1))
+    cursor, going = shuttle(reader, index, spec, output, Text(first, last, window, evidence), at)
+    body.output(f"next_going_{index}", going, "bool", [1])
+    for name, dtype, value in zip(names, dtypes, [*filter(None, cursor), *after], strict=True):
+        body.output(f"next_{name}", value, dtype, None)
+    for name, value in zip(("read_start", "read_end"), span, strict=True):
+        body.output(f"{name}_{index}", value, "int32", [1])
+
+    turns = (shuttles + 1).cast(np.int64).op("Squeeze")
+    results = graph.ops("Loop", len(names) + 2, turns, np.array([True]), *opening, *state, body=body.proto())
+    return results[-4], results[-2], results[-1]
+
+
+def write_loop(graph: Graph, reader: Reader, spec: ReaderSpec) -> None:
+    outputs, spans = [], {}
+    for index, walk in enumerate(spec.passes):
+        lstm = Lstm(reader, index, spec)
+        state = [graph.constant(part) for part in initial_state(spec, 1).reshape(2 * spec.layers, 1, 1, -1)]
+        if walk.prefix:
+            state = lstm.read(graph, _as_batch(graph.input("query", "int32", ["query"])), None, state)
+        h, spans[f"starts_{index}"], spans[f"ends_{index}"] = _walk(graph, reader, index, lstm, state)
+        outputs.append(h.op("Reshape", axes(1, -1)))
+    write_logits(graph, reader, spec, outputs)
+    for name, value in spans.items():
+        graph.output(name, value, "int32", [f"windows_{name[-1]}", 1])

@@ -1,0 +1,103 @@
+"""`export`: from a run to a bundle that has passed its parity check."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from toolkit.calib.fitting import Goal
+from toolkit.calib.recalibrate import refit
+from toolkit.data.examples import Source, read_examples
+from toolkit.evaluation.parity import ParityReport, compare
+from toolkit.evaluation.reference import Reference, ReferenceIndex, reference_beside
+from toolkit.export.bundling import build_bundle
+from toolkit.export.recording import record
+from toolkit.runtime import Bundle, Classifier, InputError, store
+from toolkit.runtime.errors import CheckFailedError
+from toolkit.runtime.manifest import Manifest, Precision, Target
+from toolkit.runtime.progress import Progress
+from toolkit.training.run import Run
+
+_REFERENCE_TEXTS = 2000
+
+
+@dataclass(frozen=True)
+class ExportReport:
+    bundle: str
+    reference: str
+    model_id: str
+    target: str
+    precision: str
+    size_bytes: int
+    held_out_accuracy: float
+    stage_share: dict[str, float]
+    notes: tuple[str, ...]
+    parity: ParityReport
+
+
+def _held_out_reference(run: Run) -> Reference:
+    rows = len(run.held_out)
+    count = min(rows, _REFERENCE_TEXTS)
+    return record(run, run.held_out.take(row * rows // count for row in range(count)))
+
+
+def record_reference(
+    run: str | Path,
+    bundle: Bundle,
+    data: Source | None = None,
+    text_columns: Sequence[str] = (),
+    label_column: str | None = None,
+) -> Reference:
+    """What the run's PyTorch model does on `data`, or on its held-out texts."""
+    loaded = Run.load(run)
+    if data is None:
+        return _held_out_reference(loaded)
+    return record(loaded, read_examples(data, bundle.manifest, text_columns, label_column, labels="optional"))
+
+
+def export(
+    run: str | Path,
+    out: str | Path,
+    *,
+    target: Target = "cpu",
+    precision: Precision | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+) -> ExportReport:
+    """Write a bundle to the folder or `.zip` archive `out`, and its reference beside it."""
+    out, progress = Path(out), progress or Progress()
+    precision = precision or ("int8" if target == "cpu" else "fp16")
+    for name, value, choices in (
+        ("target", target, get_args(Target)),
+        ("precision", precision, get_args(Precision)),
+    ):
+        if value not in choices:
+            raise InputError(f"Unknown {name} {value!r}. Choose from {', '.join(choices)}.")
+    loaded = Run.load(run)
+    store.check_replaceable(out, Manifest, force=force)
+    store.check_replaceable(reference_beside(out), ReferenceIndex, force=True)
+
+    with Classifier(build_bundle(loaded, target, precision), "cpu") as classifier:
+        bundle, fit = refit(classifier, loaded.held_out, Goal(), progress=progress)
+        progress.note("Checking the bundle against PyTorch.")
+        reference = _held_out_reference(loaded)
+        parity = compare(reference, classifier.with_stages(fit.stages))
+    if not parity.passed:
+        hint = "" if precision == "fp32" else " Try --precision fp32."
+        raise CheckFailedError(
+            f"The bundle failed its parity check, so it was not written. {parity.failures()}.{hint}"
+        )
+    with reference.saving(reference_beside(out)):
+        bundle.save(out)
+    return ExportReport(
+        bundle=str(out),
+        reference=str(reference_beside(out)),
+        model_id=bundle.manifest.model_id,
+        target=target,
+        precision=precision,
+        size_bytes=bundle.size_bytes,
+        held_out_accuracy=fit.accuracy,
+        stage_share=fit.stage_share,
+        notes=fit.notes,
+        parity=parity,
+    )

@@ -1,0 +1,55 @@
+"""Records the reference: PyTorch's tokens, states, moves and scores."""
+
+import numpy as np
+import torch
+
+from toolkit.data.examples import Examples
+from toolkit.evaluation.reference import ForcedPath, Reference
+from toolkit.models.model import Model
+from toolkit.runtime.passes import initial_state
+from toolkit.runtime.ragged import Ragged, offsets_of
+from toolkit.training.corpus import encode_all
+from toolkit.training.run import Run
+
+_FORCED_TEXTS = 16
+_FORCED_COUNTS = (
+    1,
+    1,
+    1,
+    1,
+    5,
+    0,
+    20,
+    20,
+    3,
+    40,
+)  # single steps first, so that a fault shows where it starts
+
+
+@torch.no_grad()
+def _forced_path(model: Model, tokens: Ragged) -> ForcedPath:
+    reader, rng = model.reader, np.random.default_rng(0)
+    tokens = tokens.take(np.arange(min(tokens.rows, _FORCED_TEXTS)))
+    starts = tokens.offsets[:-1] + (rng.random((len(_FORCED_COUNTS), tokens.rows)) * tokens.lengths).astype(
+        np.int64
+    )
+    ends = np.minimum(starts + np.array(_FORCED_COUNTS)[:, None], tokens.offsets[1:])
+    text = reader.tensors({"tokens": model.tokenizer.rows_of(tokens.values)})
+    by_pass = []
+    for index in range(len(reader.cells)):
+        states = [
+            torch.from_numpy(rng.uniform(-0.9, 0.9, initial_state(reader.spec, tokens.rows).shape)).float()
+        ]
+        for start, end in zip(torch.from_numpy(starts), torch.from_numpy(ends), strict=True):
+            states.append(reader.read(index, text, start[:, None], end[:, None], states[-1])[0])
+        by_pass.append(torch.stack(states).numpy())
+    return ForcedPath(starts, ends, np.stack(by_pass))
+
+
+def record(run: Run, examples: Examples) -> Reference:
+    batch = encode_all(run.model.tokenizer, examples.items)
+    scores, seen = run.model.scores(batch)
+    spans = np.array([span for path in seen.windows for span in path], np.int64).reshape(-1, 2)
+    windows = Ragged(spans, offsets_of([len(path) for path in seen.windows]))
+    forced = _forced_path(run.model, batch.tokens)
+    return Reference(run.info.model_id, examples, batch.tokens, scores, windows, seen.margin, forced)

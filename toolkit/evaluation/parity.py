@@ -1,0 +1,233 @@
+"""Compares a bundle with what PyTorch did."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import scipy.special
+
+from toolkit.evaluation.reference import Reference
+from toolkit.runtime import Classifier, InputError, Prediction, passes
+from toolkit.runtime.cascade import StageScores, certainty, mixed, route_scored, softmax, stack_logits
+from toolkit.runtime.encoding import Encoded
+from toolkit.runtime.ragged import Ragged
+from toolkit.runtime.reader import Reading
+
+NEAR_TIE = 1e-3  # a decision made by less than this, in logits or probability, may go either way
+_LOGIT_TOLERANCE = 2e-3
+_STATE_TOLERANCE = {"fp32": 1e-4, "fp16": 2e-2, "int8": 0.1}  # error over size, as root mean squares
+_CHANCE = 0.005  # a loss of accuracy this unlikely to be luck is a failure
+_CLEAR_LEAD = 0.3  # in probability; lower precision should hardly ever overturn it
+_CLEAR_AGREEMENT = 0.9
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    detail: str
+    figures: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ParityReport:
+    passed: bool
+    backend: str
+    provider: str
+    precision: str
+    texts: int
+    checks: list[Check]
+
+    def failures(self) -> str:
+        return "; ".join(f"{check.name}: {check.detail}" for check in self.checks if not check.passed)
+
+
+class _Expected(NamedTuple):
+    """PyTorch's labels, and how close each was to being another."""
+
+    labels: np.ndarray
+    lead: np.ndarray  # in probability, over the runner-up
+    near_tie: np.ndarray
+
+
+def _expect(probabilities: np.ndarray, other_ties: np.ndarray) -> _Expected:
+    ranked = np.sort(np.pad(probabilities, ((0, 0), (1, 0))), axis=1)
+    lead = ranked[:, -1] - ranked[:, -2]
+    return _Expected(probabilities.argmax(axis=1), lead, other_ties | (lead < NEAR_TIE))
+
+
+def _agreement(name: str, same: np.ndarray, near_tie: np.ndarray, exact: bool) -> Check:
+    """In fp32 every decision but a near-tie must be the same. Lower precision is only reported."""
+    faults, ties = np.flatnonzero(~same & ~near_tie), int((~same & near_tie).sum())
+    detail = f"{same.mean():.1%} agree"
+    if exact:
+        detail += f"; {ties} differ at near-ties" + (
+            f", {len(faults)} elsewhere, first in text {faults[0]}" if len(faults) else ""
+        )
+    return Check(
+        name, not (exact and len(faults)), detail, {"agreement": float(same.mean()), "near_ties": ties}
+    )
+
+
+class _Comparison:
+    def __init__(self, reference: Reference, classifier: Classifier) -> None:
+        self.reference, self.classifier, self.stages = reference, classifier, classifier.stages
+        self.manifest, self.items = classifier.bundle.manifest, reference.examples.items
+        self.exact = self.manifest.precision == "fp32"
+        self.batches = [self.stages.encode(part) for part in classifier.batches(self.items)]
+        self.singles = [self.stages.encode([item]) for item in self.items]
+        self.answers = (
+            None if reference.examples.labels is None else reference.examples.answers(self.manifest.labels)
+        )
+        self.path_ties = reference.margin < NEAR_TIE
+
+    def token_ids(self) -> Check:
+        found = [Ragged.join([batch.tokens for batch in way]) for way in (self.batches, self.singles)]
+        wanted = self.reference.tokens
+        for row in range(wanted.rows):
+            if not all(np.array_equal(tokens.row(row), wanted.row(row)) for tokens in found):
+                return Check("token ids", False, f"text {row} is the first to differ")
+        return Check("token ids", True, f"all {len(wanted.values):,} are the same")
+
+    def gate(self) -> Check:
+        """Both the graph and the runtime's own arithmetic."""
+        graph = [self.stages.gate_graph(batch.tokens) for batch in self.batches]
+        wanted, linear = self.reference.scores["gate"].logits, self.stages.ngram_gate
+        found = [np.vstack([outputs["logits"] for outputs in graph])]
+        found.append(np.vstack([self.stages.gate(batch.tokens).logits for batch in self.batches]))
+        error = max(float(np.abs(logits - wanted).max() / (1 + np.abs(wanted).max())) for logits in found)
+        if linear and not np.array_equal(
+            np.concatenate([outputs["evidence"][:, 0] for outputs in graph]),
+            linear.evidence(self.reference.tokens).values,
+        ):
+            return Check("gate scores", False, "the graph's evidence differs")
+        limit = _STATE_TOLERANCE["fp32" if linear else self.manifest.precision]
+        return Check(
+            "gate scores", error <= limit, f"largest error {error:.1e} (limit {limit:g})", {"error": error}
+        )
+
+    def forced_path(self, index: int) -> Check:
+        spec, forced = self.manifest.reader, self.reference.forced
+        walk, name = spec.passes[index], f"state of {spec.passes[index].cell} on a forced path"
+        wanted = forced.states[index].reshape(*forced.states.shape[1:3], -1, spec.hidden)
+        state = passes.initial_state(spec, wanted.shape[1]).reshape(*wanted.shape[1:3], -1)
+        state[..., : spec.hidden] = wanted[0]
+        tokens = np.append(
+            self.stages.tokenizer.rows_of(self.reference.tokens.values[: forced.ends.max()]), np.int32(0)
+        )
+        limit, errors = _STATE_TOLERANCE[self.manifest.precision], []
+        with self.classifier.backend.workspace() as space:
+            space.put({"state": state.reshape(len(state), -1), "tokens": tokens})
+            if self.stages.tokenizer.unit == "sentence":
+                space.put({"units": np.arange(len(tokens), dtype=np.int32)})
+            for step, (start, end) in enumerate(zip(forced.starts, forced.ends, strict=True), 1):
+                space.put({"start": start.astype(np.int32)[:, None], "end": end.astype(np.int32)[:, None]})
+                self.stages.reader.read_window(space, walk, end - start)
+                found = space.get("state")[0].reshape(state.shape)[..., : spec.hidden]
+                gaps, sizes = (np.square(x).sum(axis=(0, 2)) for x in (found - wanted[step], wanted[step]))
+                errors.append(float(np.sqrt(gaps / sizes).max()))
+                if not errors[-1] <= limit:
+                    detail = f"step {step} is the first to differ, by {errors[-1]:.1e} (limit {limit:g})"
+                    return Check(name, False, detail, {"error": errors[-1], "first_step": step})
+        return Check(
+            name,
+            True,
+            f"largest error {max(errors):.1e} in {len(errors)} steps (limit {limit:g})",
+            {"error": max(errors)},
+        )
+
+    def free_reading(
+        self, name: str, read: Callable[[Encoded], Reading], batches: list[Encoded]
+    ) -> list[Check]:
+        readings = [read(self.stages.guide(batch)) for batch in batches]
+        logits, wanted = (
+            stack_logits([reading.logits for reading in readings]),
+            self.reference.scores["reader"].logits,
+        )
+        paths = [path for reading in readings for path in reading.windows.spans()]
+        same_path = np.array(
+            [[*map(list, path)] == self.reference.windows.row(row).tolist() for row, path in enumerate(paths)]
+        )
+        checks = [_agreement(f"{name}: jumps", same_path, self.path_ties, self.exact)]
+        if self.exact:
+            error = float(np.abs(logits - wanted)[same_path].max(initial=0))
+            detail = f"largest error {error:.1e} (limit {_LOGIT_TOLERANCE:g})"
+            checks.append(Check(f"{name}: scores", error <= _LOGIT_TOLERANCE, detail, {"error": error}))
+        return [
+            *checks,
+            self._labels(f"{name}: labels", logits.argmax(axis=1), _expect(softmax(wanted), self.path_ties)),
+        ]
+
+    def composed(self, batch: Encoded) -> Reading:
+        reader = self.stages.reader
+        return reader.read_composed(batch) if reader.can_compose(batch) else reader.read(batch)
+
+    def cascade(self, name: str, predictions: Sequence[Prediction]) -> list[Check]:
+        specs = self.manifest.stages
+        scores: list[StageScores] = [self.reference.scores[spec.name] for spec in specs]
+        routed, ties = route_scored(specs, scores), np.zeros(len(self.items), bool)
+        for position, spec in enumerate(specs[:-1]):
+            sure = certainty(spec, mixed(spec, [s.logits for s in scores[: position + 1]]), scores[position])
+            ties |= np.abs(sure - spec.threshold) < NEAR_TIE
+        ties |= self.path_ties & np.array([specs[position].name != "gate" for position in routed.stage])
+        same_stage = np.array(
+            [p.stage == specs[position].name for p, position in zip(predictions, routed.stage, strict=True)]
+        )
+        labels = np.array([p.labels.index(p.label) for p in predictions])
+        return [
+            _agreement(f"{name}: routing", same_stage, ties, self.exact and len(specs) < 3),
+            self._labels(f"{name}: labels", labels, _expect(routed.probabilities, ties), len(specs) < 3),
+        ]
+
+    def _labels(self, name: str, labels: np.ndarray, expected: _Expected, may_be_exact: bool = True) -> Check:
+        same = labels == expected.labels
+        if self.exact and may_be_exact:
+            return _agreement(name, same, expected.near_tie, exact=True)
+        clear = expected.lead >= _CLEAR_LEAD
+        passed = (~same & clear).sum() <= 1 + (1 - _CLEAR_AGREEMENT) * clear.sum()
+        detail, figures = f"{same.mean():.1%} agree", {"agreement": float(same.mean())}
+        if self.answers is not None:
+            lost, gained = (int((~same & (x == self.answers)).sum()) for x in (expected.labels, labels))
+            figures["accuracy_change"] = (gained - lost) / len(labels)
+            beyond_noise = scipy.special.bdtr(gained, lost + gained, 0.5) < _CHANCE  # a sign test
+            detail += f"; accuracy {figures['accuracy_change'] * 100:+.2f} points" + ", beyond noise" * bool(
+                beyond_noise
+            )
+            passed = passed and not beyond_noise
+        return Check(name, bool(passed), detail, figures)
+
+
+def compare(reference: Reference, classifier: Classifier) -> ParityReport:
+    """Check every path that the runtime can take against the reference."""
+    manifest = classifier.bundle.manifest
+    if reference.model_id != manifest.model_id:
+        raise InputError(
+            f"These are different models: PyTorch's is {reference.model_id} and the bundle's {manifest.model_id}. "
+            "Use the run that the bundle was exported from, or the reference written beside it."
+        )
+    if missing := [spec.name for spec in manifest.stages if spec.name not in reference.scores]:
+        raise InputError(
+            f"The reference has no {missing[0]} stage. Use the one that was written beside this bundle."
+        )
+    comparison = _Comparison(reference, classifier)
+    checks = [comparison.token_ids()]
+    if checks[0].passed:
+        checks += [comparison.gate()] if manifest.gate else []
+        checks += [comparison.forced_path(index) for index in range(len(manifest.reader.passes))]
+        checks += comparison.free_reading("Python loop", classifier.stages.reader.read, comparison.batches)
+        if "loop" in manifest.graphs:
+            checks += comparison.free_reading("composed graph", comparison.composed, comparison.singles)
+        checks += comparison.cascade("cascade in batches", classifier.predict_batch(comparison.items))
+        checks += comparison.cascade(
+            "cascade one by one", [classifier.predict(item) for item in comparison.items]
+        )
+    backend = classifier.backend
+    return ParityReport(
+        all(c.passed for c in checks),
+        backend.name,
+        backend.provider,
+        manifest.precision,
+        len(comparison.items),
+        checks,
+    )
