@@ -1,0 +1,39 @@
+"""Labelled texts in memory, and what makes two texts the same."""
+
+import hashlib
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Texts, their labels, and the columns that they came from if the source has named columns."""
+
+    texts: list[str]
+    labels: list[str]
+    text_columns: tuple[str, ...] = ()
+    label_column: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def take(self, rows: Iterable[int]) -> "Dataset":
+        """The given rows, in the given order."""
+        rows = list(rows)
+        return replace(
+            self, texts=[self.texts[row] for row in rows], labels=[self.labels[row] for row in rows]
+        )
+
+
+def _digest(text: str) -> bytes:
+    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return hashlib.blake2b(plain.encode(errors="surrogatepass"), digest_size=8).digest()
+
+
+def text_keys(texts: Iterable[str]) -> NDArray[np.uint64]:
+    """A digest of each text that ignores Unicode form, case and spacing, and is the same on any machine."""
+    return np.frombuffer(b"".join(map(_digest, texts)), dtype="<u8").astype(np.uint64)
