@@ -1,45 +1,76 @@
 """Writes a run's graphs for a target and precision, and gathers them into a bundle."""
 
+import math
+
 import msgspec
 
+from toolkit.calib.ranges import hidden_ranges
 from toolkit.export.cell import Lstm, write_cell
 from toolkit.export.gate import write_gate
 from toolkit.export.graph import Graph, SharedWeights
 from toolkit.export.head import write_answer, write_shuttle
 from toolkit.export.loop import write_loop
+from toolkit.export.unrolled import unrolled_width, write_unrolled_cell
 from toolkit.export.weights import array
 from toolkit.models.gates import LinearGate
+from toolkit.models.reader import Reader
 from toolkit.runtime import Bundle, InputError
 from toolkit.runtime.bundle import SEEN_FILE, TOKENIZER_FILE, WEIGHTS_FILE
 from toolkit.runtime.manifest import Manifest, Precision, ReaderSpec, Target
 from toolkit.training.run import Run
 
+_RANGE_TEXTS = 256
+_RANGE_WIDTH = 4  # the state is seen after every so many tokens
 
-def _reader_graphs(run: Run, precision: Precision, weights: SharedWeights) -> tuple[ReaderSpec, list[Graph]]:
+
+def _head_graphs(reader: Reader, spec: ReaderSpec, weights: SharedWeights | None) -> list[Graph]:
+    graphs = [Graph("answer", weights)]
+    write_answer(graphs[0], reader, spec, "float32")
+    for index, walk in enumerate(spec.passes):
+        if walk.head:
+            graphs.append(Graph(walk.head, weights))
+            write_shuttle(graphs[-1], reader, index, spec, "float32")
+    return graphs
+
+
+def _cpu_graphs(run: Run, precision: Precision, weights: SharedWeights) -> tuple[ReaderSpec, list[Graph]]:
     if precision == "fp16":
         raise InputError(
             "A CPU computes fp16 in fp32, so it gains nothing. Use --precision int8, or --target gpu."
         )
     reader, by_sentence = run.model.reader, run.model.tokenizer.unit == "sentence"
     spec = msgspec.structs.replace(reader.spec, pinned=2 if precision == "int8" else 0)
-    graphs = [Graph("answer", weights), Graph("loop", weights)]
-    write_answer(graphs[0], reader, spec, "float32")
-    write_loop(graphs[1], reader, spec)
+    graphs = [*_head_graphs(reader, spec, weights), Graph("loop", weights)]
+    write_loop(graphs[-1], reader, spec)
     for index, walk in enumerate(spec.passes):
         graphs.append(Graph(walk.cell, weights))
         write_cell(graphs[-1], Lstm(reader, index, spec), by_sentence)
-        if walk.head:
-            graphs.append(Graph(walk.head, weights))
-            write_shuttle(graphs[-1], reader, index, spec, "float32")
     return spec, graphs
 
 
-def build_bundle(run: Run, target: Target, precision: Precision) -> Bundle:
-    """The bundle as it is before calibration at its own precision."""
+def _gpu_graphs(run: Run, precision: Precision, width: int | None) -> tuple[ReaderSpec, list[Graph]]:
+    """Each graph holds its own weights, so that its bytes alone decide an engine."""
+    reader, by_sentence = run.model.reader, run.model.tokenizer.unit == "sentence"
+    spec = msgspec.structs.replace(reader.spec, width=width or unrolled_width(reader.spec, by_sentence))
+    ranges = {}
+    if precision == "int8":
+        items = run.held_out.items[:: math.ceil(len(run.held_out) / _RANGE_TEXTS)]
+        ranges = hidden_ranges(build_bundle(run, "gpu", "fp32", _RANGE_WIDTH), items)
+    graphs = _head_graphs(reader, spec, None)
+    for index, walk in enumerate(spec.passes):
+        graphs.append(Graph(walk.cell))
+        write_unrolled_cell(graphs[-1], reader, index, spec, precision, ranges.get(walk.cell))
+    return spec, graphs
+
+
+def build_bundle(run: Run, target: Target, precision: Precision, width: int | None = None) -> Bundle:
+    """The bundle as it is before calibration at its own precision. `width` is that of a GPU's cell."""
     info, gate, weights = run.info, run.model.gate, SharedWeights()
     if isinstance(gate, LinearGate):
         weights.add(array(gate.table))  # first, which is where the runtime looks for it
-    reader, graphs = _reader_graphs(run, precision, weights)
+    reader, graphs = (
+        _cpu_graphs(run, precision, weights) if target == "cpu" else _gpu_graphs(run, precision, width)
+    )
     if gate is not None:
         graphs.insert(0, Graph("gate", weights))
         write_gate(graphs[0], gate, precision == "int8")
