@@ -1,0 +1,231 @@
+"""What the GPU backends share: their frames, and a workspace that spends few launches, copies and waits."""
+
+import math
+import os
+import threading
+import weakref
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from toolkit.runtime.backends import Options
+from toolkit.runtime.backends.base import Backend, Workspace
+from toolkit.runtime.backends.device import Device
+from toolkit.runtime.backends.frame import FLAT, FLAT_CAPACITY, Frame, Program, device_graphs
+from toolkit.runtime.bundle import TOKENIZER_FILE, Bundle
+from toolkit.runtime.encoding import Tokenizer
+from toolkit.runtime.errors import BackendError, InputError
+from toolkit.runtime.passes import Arrays
+
+# One for the process: while onnxruntime captures a CUDA graph, another thread's CUDA calls would spoil it.
+_TURN = threading.RLock()
+# Devices of backends that were dropped unclosed. The collector may run during a capture, so it frees nothing.
+_abandoned: list[Device] = []
+
+
+class GpuBackend(Backend):
+    """Loads each graph for each batch size at the start, so that no later call builds anything."""
+
+    batch_characters = 2_000_000
+
+    def __init__(self, bundle: Bundle, threads: int, options: Options) -> None:
+        self.bundle, self.options, self._threads = bundle, options, threads
+        self.embedding_rows = msgspec.json.decode(bundle.files[TOKENIZER_FILE], type=Tokenizer).embedding_rows
+        self.frames: list[Frame] = []
+        self._process = os.getpid()
+        try:
+            self.device = Device(self.name)
+            weakref.finalize(self, _abandoned.append, self.device)
+            with _TURN:
+                while _abandoned:
+                    _abandoned.pop().close()
+                self._open()
+        except BackendError as error:
+            raise BackendError(f"The {self.name} backend cannot start: {error}") from error
+
+    def _open(self) -> None:
+        manifest, flat = self.bundle.manifest, dict[str, int]()
+        try:
+            self.device.open()
+            self.start()
+            for rows in sorted(set(self.options.batch_sizes)):
+                self.frames.append(frame := Frame(self.device, manifest, rows, flat))
+                for graph in device_graphs(manifest):
+                    frame.programs[graph] = self.load(graph, frame)
+        except BaseException:
+            self.close()
+            raise
+
+    @abstractmethod
+    def start(self) -> None:
+        """Import and check the backend's library."""
+
+    @abstractmethod
+    def load(self, graph: str, frame: Frame) -> Program:
+        """Make a graph ready to run on a frame's tensors."""
+
+    @abstractmethod
+    def launch(self, frame: Frame, graphs: tuple[str, ...]) -> None:
+        """Queue these graphs, in order, as cheaply as the library allows."""
+
+    @cached_property
+    def _host(self) -> Backend:
+        from toolkit.runtime.backends.cpu import CpuBackend
+
+        return CpuBackend(self.bundle, self._threads)
+
+    def call(self, graph: str, inputs: Arrays) -> list[np.ndarray]:
+        return self._host.call(graph, inputs)
+
+    @contextmanager
+    def workspace(self) -> Iterator[Workspace]:
+        if os.getpid() != self._process:
+            raise BackendError("CUDA does not survive a fork. Load the bundle in the worker, or spawn it.")
+        with _TURN:
+            if not self.frames:
+                raise BackendError(f"The {self.name} backend has been closed.")
+            space = DeviceWorkspace(self)
+            try:
+                yield space
+            finally:
+                space.release()
+
+    def warm_up(self) -> None:
+        """Capture the CUDA graphs that the control loop asks for, on rows that read nothing."""
+        manifest = self.bundle.manifest
+        walks = manifest.reader.passes
+        sequences = [(walk.cell,) for walk in walks] + [(walk.cell, walk.head) for walk in walks if walk.head]
+        if "answer" in device_graphs(manifest):
+            sequences += [("answer",), (walks[-1].cell, "answer")]
+        with self.workspace():
+            for frame in self.frames:
+                self.device.upload(frame.address, np.zeros(frame.size, np.uint8))
+                if window := frame.tensors.get("window"):  # a head divides by it
+                    self.device.upload(window.address, np.array([manifest.reader.R], window.dtype))
+                for graphs in sequences:
+                    self.launch(frame, graphs)
+            self.device.wait()
+
+    def close(self) -> None:
+        with _TURN:
+            try:
+                if self.frames:
+                    self.device.wait()
+            finally:
+                for frame in self.frames:
+                    frame.programs.clear()
+                self.frames.clear()
+                self.device.close()
+
+
+class DeviceWorkspace(Workspace):
+    """Holds back runs until a result is wanted or an input changes, and then launches them together.
+
+    Padding rows are zeros: an empty window, which the graphs leave alone. A batch larger than every frame is
+    kept on the device as tiles, which take turns in the largest frame.
+    """
+
+    def __init__(self, backend: GpuBackend) -> None:
+        self._backend, self._device = backend, backend.device
+        self._frame, self._rows = backend.frames[0], 0
+        self._shifts = [0]  # from an address in the frame to the same place in each tile
+        self._queue: list[str] = []
+        self._unsent: Arrays = {}
+        self._scalars: dict[str, bytes] = {}
+        self._on_host: Arrays = {}
+
+    def _choose_frame(self, rows: int) -> None:
+        frames = self._backend.frames
+        self._rows, self._frame = rows, next((frame for frame in frames if frame.rows >= rows), frames[-1])
+        tiles, size = math.ceil(rows / self._frame.rows), self._frame.size
+        if tiles > 1:
+            first = self._device.allocate(tiles * size) - self._frame.address
+            self._shifts = [first + tile * size for tile in range(tiles)]
+
+    def release(self) -> None:
+        if len(self._shifts) > 1:
+            self._device.free(self._frame.address + self._shifts[0])
+
+    def put(self, arrays: Arrays) -> None:
+        for name, array in arrays.items():
+            self._check(name, array)
+            if name not in self._frame.tensors:
+                self._on_host[name] = array
+                continue
+            if name in self._frame.by_row:
+                if not self._rows:
+                    self._choose_frame(len(array))
+            elif name not in FLAT:
+                if self._scalars.get(name) == array.tobytes():
+                    continue
+                self._scalars[name] = array.tobytes()
+            if self._queue:
+                self._flush()
+            self._unsent[name] = array
+
+    def _check(self, name: str, array: np.ndarray) -> None:
+        """A GPU's gather gives zeros for an index out of range, and no error."""
+        limit = self._backend.embedding_rows
+        if name in ("tokens", "candidates") and array.size and not 0 <= array.min() <= array.max() < limit:
+            raise InputError(f"A token id is out of range: the embedding has {limit:,} rows.")
+        if name in FLAT and len(array) > FLAT_CAPACITY:
+            raise InputError(f"{len(array):,} tokens are too many for a GPU; the limit is {FLAT_CAPACITY:,}.")
+
+    def run(self, graph: str) -> None:
+        if graph in self._frame.programs:
+            self._queue.append(graph)
+            return
+        spec = self._backend.bundle.manifest.graphs[graph]
+        inputs = dict(zip(spec.inputs, self.get(*spec.inputs), strict=True))
+        self._on_host.update(zip(spec.outputs, self._backend.call(graph, inputs), strict=True))
+
+    def _send(self) -> None:
+        frame, unsent, tiles = self._frame, self._unsent, len(self._shifts)
+        for name in unsent.keys() & FLAT:
+            tensor = frame.tensors[name]
+            self._device.upload(tensor.address, np.ascontiguousarray(unsent.pop(name), tensor.dtype))
+        for span in frame.spans(unsent):
+            data = np.zeros((tiles, span.size), np.uint8)
+            for name in span.names:
+                tensor, values = frame.tensors[name], unsent.pop(name).reshape(-1)
+                at = tensor.address - span.address
+                places = data[:, at : at + tensor.size].view(tensor.dtype)
+                if name in frame.by_row:
+                    whole, rest = divmod(len(values), places.shape[1])
+                    places[:whole] = values[: len(values) - rest].reshape(whole, places.shape[1])
+                    places[whole:, :rest] = values[len(values) - rest :]
+                else:
+                    places[:] = values
+            for shift, part in zip(self._shifts, data, strict=True):
+                self._device.upload(span.address + shift, part)
+
+    def _flush(self) -> None:
+        frame, device, graphs = self._frame, self._device, tuple(self._queue)
+        if self._unsent:
+            with device.timing("copy"):
+                self._send()
+        self._queue.clear()
+        for shift in self._shifts if graphs else ():
+            with device.timing("compute"):
+                if shift:
+                    device.copy(frame.address, frame.address + shift, frame.size)
+                self._backend.launch(frame, graphs)
+                if shift:
+                    device.copy(frame.address + shift, frame.address, frame.size)
+
+    def get(self, *names: str) -> list[np.ndarray]:
+        self._flush()
+        frame, found = self._frame, dict(self._on_host)
+        with self._device.timing("copy"):
+            for span in frame.spans(name for name in names if name not in found):
+                data = self._device.download([span.address + shift for shift in self._shifts], span.size)
+                for name in span.names:
+                    tensor = frame.tensors[name]
+                    at = tensor.address - span.address
+                    values = data[:, at : at + tensor.size].view(tensor.dtype)
+                    found[name] = values.reshape(-1, *tensor.shape[1:])[: self._rows]
+        return [found[name] for name in names]
