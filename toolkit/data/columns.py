@@ -9,6 +9,7 @@ from toolkit.runtime.errors import InputError
 
 _NAMES_SHOWN = 20
 _MOST_WORDS_IN_A_NAME = 3
+_MOST_NAME_CHARS = 256
 _USUAL = {
     "text": {
         *("text", "body", "message", "content", "description", "sentence", "review", "comment", "tweet"),
@@ -33,7 +34,7 @@ def listing(names: Iterable[object]) -> str:
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[^\s_\-:]+", unicodedata.normalize("NFKC", name).casefold())
+    return re.findall(r"[^\s_\-:]+", unicodedata.normalize("NFKC", name[:_MOST_NAME_CHARS]).casefold())
 
 
 def _named(name: str, header: Sequence[str]) -> list[str]:

@@ -19,6 +19,7 @@ UNDECODABLE = "holds bytes that are not text in the file's encoding"
 _BLOCK_BYTES = 1 << 17
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030")
+_LEAST_CONFIDENCE = 0.08  # below this, a guess of Windows-1250 comes from too few Western words
 _UTF8_ACCENT_OR_QUOTE = re.compile(rb"\xc3[\xa0-\xbf]|\xe2\x80[\x80-\xbf]")
 
 
@@ -27,7 +28,7 @@ def open_bytes(source: str | Path) -> Iterator[io.BufferedReader]:
     with ExitStack() as stack:
         is_piped = str(source) == STANDARD_INPUT
         raw = sys.stdin.buffer if is_piped else stack.enter_context(Path(source).open("rb"))
-        stream = io.BufferedReader(raw) if isinstance(raw, io.BytesIO) else cast(io.BufferedReader, raw)
+        stream = cast(io.BufferedReader, io.BufferedReader(raw) if isinstance(raw, io.BytesIO) else raw)
         if stream.peek(2).startswith(b"\x1f\x8b"):
             stream = cast(io.BufferedReader, stack.enter_context(gzip.GzipFile(fileobj=stream)))
         yield stream
@@ -39,16 +40,20 @@ def _encoding_of(sample: bytes) -> str:
         return "utf-8-sig"
     import chardet
 
-    guess = chardet.detect(
+    if b"\0" not in sample:  # lines of ASCII would outvote a few in another script
+        sample = b"".join(line for line in sample.splitlines(keepends=True) if not line.isascii())
+    found = chardet.detect(
         sample,
         max_bytes=len(sample),
         include_encodings=_UNICODE + _CODE_PAGES,
         no_match_encoding=None,
         compat_names=False,
-    )["encoding"]
+    )
+    guess = found["encoding"]
     if guess in _UNICODE:
         return str(guess)
-    if guess is None or sample.decode(guess, "replace") != sample.decode("cp1252", "replace"):
+    reads_alike = guess and sample.decode(guess, "replace") == sample.decode("cp1252", "replace")
+    if not reads_alike and not (guess == "cp1250" and found["confidence"] < _LEAST_CONFIDENCE):
         raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     if _UTF8_ACCENT_OR_QUOTE.search(sample):
         raise InputError("it mixes UTF-8 with another encoding. Save all of it as UTF-8.")

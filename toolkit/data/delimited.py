@@ -4,7 +4,7 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
 from toolkit.data.batch import BATCH_ROWS, Batch
 from toolkit.data.columns import Wanted
@@ -50,8 +50,10 @@ class _Parser:
             return False
         if self._separator == "\t" or len(lines) >= 8:
             return True
-        later = (line.split(self._separator) for line in islice(self._waiting, _NEIGHBOURS))
-        nearby = {cell for other in chain(earlier[-_NEIGHBOURS:], later) for cell in enumerate(other)}
+        unquoted = takewhile(lambda line: '"' not in line, islice(self._waiting, _NEIGHBOURS))
+        later = (line.split(self._separator) for line in unquoted)
+        others = chain(earlier[-_NEIGHBOURS:], later)
+        nearby = {cell for other in others if len(other) == len(row) for cell in enumerate(other)}
         opening = next(at for at, cell in enumerate(row) if "\n" in cell)
         pieces = list(enumerate(lines[0]))[opening + 1 :] + list(enumerate(lines[-1]))[:opening]
         return any(cell.strip() and (at, cell) in nearby for at, cell in pieces)
@@ -60,7 +62,9 @@ class _Parser:
         """Give up on the row after its first line. Much TSV has no quoting, so there quotes are text."""
         first, *rest = self._taken
         self._waiting.extendleft(reversed(rest))
-        return first.split("\t") if self._separator == "\t" else BrokenRow([_STRAY_QUOTE])
+        if self._separator == "\t" or '"' not in first:  # before 3.11, the csv module also refuses a NUL
+            return first.split(self._separator)
+        return BrokenRow([_STRAY_QUOTE])
 
     def __iter__(self) -> Iterator[list[list[str]]]:
         waiting, taken = self._waiting, self._taken
@@ -94,14 +98,14 @@ def _first_rows(lines: list[str], separator: str) -> list[list[str]]:
 
 def _layout(lines: list[str], wanted: Wanted, usual: str) -> tuple[int, str, int, list[str]]:
     """The separator that shows a header best: the roles it names, the separator, its position, its cells."""
-    layouts = []
+    layouts: dict[tuple[int, int], tuple[int, str, int, list[str]]] = {}
     for separator in dict.fromkeys(usual + SEPARATORS):
         head = _first_rows(lines, separator)
         at, roles = find_header(head, wanted)
-        if not roles:  # the widest row may be prose that happens to hold this separator
-            at = next((at for at, row in enumerate(head) if len(row) > 1 or separator != usual), at)
-        layouts.append((roles, separator, at, head[at] if head else []))
-    return max(layouts, key=lambda layout: (layout[0], len(layout[3])))
+        cells = len(head[at])
+        fit = cells if roles else sum(len(row) == cells > 1 for row in head)
+        layouts.setdefault((roles, fit), (roles, separator, at, head[at]))
+    return layouts[max(layouts)]
 
 
 def delimited_batches(blocks: Iterator[list[str]], wanted: Wanted, usual: str) -> Iterator[Batch]:

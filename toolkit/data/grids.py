@@ -1,6 +1,7 @@
 """Rows of cells, from CSV or a spreadsheet: where the header is, and the records below it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from statistics import mode
 from typing import Any
 
 from toolkit.data.batch import Batch
@@ -26,15 +27,16 @@ def find_header(head: Sequence[Sequence[str]], wanted: Wanted) -> tuple[int, int
     record with the label "question" could pass for the header, and the rows above it be lost.
     """
     widths = [_filled(row) for row in head]
-    best = (0, max(widths, default=0), -widths.index(max(widths)) if head else 0)
+    candidates = []
     for at, row in enumerate(head):
         roles = wanted.roles_in(row)
-        is_below_title = at == 0 or widths[at - 1] < widths[at]
-        if roles == 2 or (roles and is_below_title and widths[at] * 2 > max(widths[at : at + 3])):
-            best = max(best, (roles, widths[at], -at))
-        elif roles and at == 0:
-            best = max(best, (roles, 0, 0))
-    return -best[2], best[0]
+        is_below_title = widths[at - 1] < widths[at] and widths[at] * 2 > max(widths[at : at + 3])
+        if roles == 2 or (roles and (at == 0 or is_below_title)):
+            candidates.append((roles, widths[at], -at))
+    if not candidates:
+        return widths.index(mode([width for width in widths if width] or [0])), 0
+    roles, _, earliness = max(candidates)
+    return -earliness, roles
 
 
 def _fit(row: list[Any], header: Sequence[str]) -> str | None:

@@ -14,7 +14,7 @@ def _several(labels: Sequence[object], row: int | str) -> InputError:
 
 
 def as_label(value: object, row: int | str) -> str:
-    """A cell as a label, which is empty if the cell is."""
+    """A cell as a label, which is empty if the cell is. Accents have one form, however they were stored."""
     if isinstance(value, list):
         if len(value) > 1:
             raise _several(value, row)
@@ -22,7 +22,7 @@ def as_label(value: object, row: int | str) -> str:
     label = as_text(value)
     if label is None:
         raise InputError(f"{place(row)} has a {type(value).__name__} value where its label should be.")
-    return label
+    return unicodedata.normalize("NFC", label)
 
 
 def check_labels(labels: Sequence[str], rows: Sequence[int | str]) -> None:
@@ -31,14 +31,14 @@ def check_labels(labels: Sequence[str], rows: Sequence[int | str]) -> None:
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(labels):
         row = first_row[label]
-        key = "".join(unicodedata.normalize("NFC", label).casefold().split())
+        key = "".join(label.casefold().split())
         if not key:
             count = sum(not other.strip() for other in labels)
             raise InputError(f"{place(row)} has no label ({count:,} such in all). Label or remove it.")
         if (earlier := spellings.setdefault(key, label)) != label:
             raise InputError(
                 f"the labels {earlier!r} ({place(first_row[earlier])}) and {label!r} ({place(row)}) "
-                "differ only by case, spaces or Unicode form. Spell them alike."
+                "differ only by case or spaces. Spell them alike."
             )
         parts = [part.strip(" []'\"") for part in re.split(r"[,;|\n]", label)]
         is_list = label.startswith(("['", '["'))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.data.batch import Batch, as_text, place, unique
-from toolkit.data.columns import Columns, Wanted, no_column
+from toolkit.data.columns import Columns, Wanted, listing, no_column
 from toolkit.data.dataset import Dataset
 from toolkit.data.decoding import UNDECODABLE, is_decoded
 from toolkit.data.formats import naming, read_batches
@@ -96,6 +96,8 @@ def _read_whole(source: str | Path, wanted: Wanted, *, with_labels: bool) -> Dat
                 rows += batch.rows
         if not texts:
             raise InputError("it has no rows.")
+        if wanted.needs_labels and not any(map(str.strip, texts)):
+            raise InputError(f"every text in {listing(text_columns)} is empty. Choose with --text-column.")
         if wanted.needs_labels or any(labels):
             check_labels(labels, rows)
         else:

@@ -14,6 +14,7 @@ from toolkit.runtime.errors import InputError, needs_extra
 HUB_PREFIX = "hf:"
 
 _FILES_A_BATCH = 256
+_SYSTEM_FILES = (".", "thumbs.db", "desktop.ini", "__macosx")
 
 
 def parquet_batches(stream: IO[bytes]) -> Iterator[Batch]:
@@ -72,8 +73,7 @@ def spreadsheet_batches(stream: IO[bytes], wanted: Wanted) -> Iterator[Batch]:
 
 
 def _entries(folder: Path) -> list[Path]:
-    clutter = (".", "readme", "license", "thumbs.db", "desktop.ini", "__macosx")
-    return sorted(entry for entry in folder.iterdir() if not entry.name.lower().startswith(clutter))
+    return sorted(entry for entry in folder.iterdir() if not entry.name.lower().startswith(_SYSTEM_FILES))
 
 
 def _file_text(path: Path) -> str:
@@ -83,7 +83,12 @@ def _file_text(path: Path) -> str:
 
 def folder_batches(folder: Path) -> Iterator[Batch]:
     """One record a file, labelled with the subfolder that holds it."""
-    files = [file for entry in _entries(folder) for file in (_entries(entry) if entry.is_dir() else [entry])]
+    files = []
+    for entry in _entries(folder):
+        if entry.is_dir():
+            files += _entries(entry)
+        elif entry.stem.lower() not in ("readme", "license", "licence"):
+            files.append(entry)
     if nested := next(filter(Path.is_dir, files), None):
         raise InputError(f"{nested} is a folder inside a class. Name the folder that has one folder a class.")
     for start in range(0, len(files), _FILES_A_BATCH):
