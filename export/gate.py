@@ -52,7 +52,9 @@ def _write_mlp(
     graph.output("logits", _linear(hidden, gate.second), "float32", ["batch", gate.second.out_features])
     graph.output("hidden", hidden, "float32", ["batch", gate.first.out_features])
     if gate.decision:
-        fires = _linear(_linear(hidden, gate.decision[0]).op("Relu"), gate.decision[2])
+        weighing = _linear(hidden, gate.decision[0]).op("Relu")
+        fires = _linear(weighing, gate.decision[2])
+        graph.output("decision_hidden", weighing, "float32", ["batch", gate.first.out_features])
         graph.output("trust", fires.op("Neg").op("Sigmoid").op("Squeeze", axes(1)), "float32", ["batch"])
 
 

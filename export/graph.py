@@ -106,7 +106,10 @@ class Graph:
         return Value(self, name)
 
     def output(self, name: str, value: Value, dtype: str, shape: Sequence[int | str] | None) -> None:
-        self._nodes.append(helper.make_node("Identity", [value.name], [name]))
+        if self._outer and value.graph is self and value.name not in self._inputs | self._outputs:
+            name = value.name  # a loop's outputs go by position, so they need no copy under a new name
+        else:
+            self._nodes.append(helper.make_node("Identity", [value.name], [name]))
         self._outputs[name] = (dtype, None if shape is None else tuple(shape))
 
     def constant(self, data: np.ndarray | np.generic | int | float, name: str = "constant") -> Value:

@@ -10,7 +10,7 @@ import numpy as np
 from toolkit.export.cell import state_width
 from toolkit.export.graph import Graph, Value, axes
 from toolkit.export.weights import array
-from toolkit.models.heads import GuidedHead
+from toolkit.models.heads import GuidedHead, PaperHead
 from toolkit.models.reader import Reader
 from toolkit.runtime.cascade import ABSENT
 from toolkit.runtime.encoding import CANDIDATE_TOKENS
@@ -48,50 +48,52 @@ def _landings(text: Text, at: Cursor, moves: np.ndarray, spec: ReaderSpec) -> Va
         return (origins + steps).op("Max", text.first)
     hops = max(spec.K - 1, 1)
     starts = origins + (text.last - text.first + (hops - 1)) / hops * steps
-    return (starts < text.last).where(starts, text.last - text.window).op("Max", text.first)
+    return starts.op("Min", text.last - text.window).op("Max", text.first)
 
 
-def _worth(head: GuidedHead, text: Text, trail: Value, landings: Value) -> Value:
-    assert text.evidence is not None
-    window = text.window.cast(np.float32)
-    evidence_weight, nearness_weight = (weight.item() for weight in head.worth_weights())
-    evidence = text.evidence[landings] * ((window * window).op("Reciprocal") * evidence_weight)
-    nearness = (
-        window.op("Reciprocal")
-        * nearness_weight
-        / (text.last - landings).op("Max", text.window).cast(np.float32)
-    )
-    distances = (
-        (landings.op("Unsqueeze", axes(-2)) - trail.op("Unsqueeze", axes(-1))).op("Abs").cast(np.float32)
-    )
-    fresh = distances.op("ReduceMin", axes=[-2], keepdims=0).op("Min", window)
-    return (evidence + nearness) * fresh * fresh
-
-
-def shuttle(
-    reader: Reader, index: int, spec: ReaderSpec, output: Value, text: Text, at: Cursor
-) -> tuple[Cursor, Value]:
-    """The next cursor, and whether to go on to it."""
-    head = reader.head(index)
-    moves = array(head.moves)
-    landings = _landings(text, at, moves, spec)
-    scores = output @ _for_output(array(head.linear.weight), spec)
-    if isinstance(head, GuidedHead):
-        assert at.trail is not None
-        scores = scores + array(head.move_bias()) + _worth(head, text, at.trail, landings)
-    else:
-        scores = scores + array(head.linear.bias)
+def _pick(text: Text, landings: Value, scores: Value) -> tuple[Value, Cursor]:
     choice = scores.op("ArgMax", axis=-1)
     start = landings.op("GatherElements", choice, axis=-1)
-    end = (start + text.window).op("Min", text.last)
-    if not isinstance(head, GuidedHead):
-        moving = start.graph.constant((moves != 0).astype(np.int32))[choice].op("Greater", 0)
-        return Cursor(start, end), moving & (at.end < text.last) & (start < text.last)
-    assert at.trail is not None and at.unread is not None
-    confidence = answer(reader, spec, output, None).op("Softmax", axis=-1).op("ReduceMax", axes=[-1])
-    going = (confidence < head.sure_enough.item()) & at.unread.op("Greater", 0)
+    return choice, Cursor(start, (start + text.window).op("Min", text.last))
+
+
+def paper_move(
+    head: PaperHead, spec: ReaderSpec, output: Value, text: Text, at: Cursor
+) -> tuple[Cursor, Value]:
+    """The next cursor, and whether to go on to it."""
+    moves = array(head.moves)
+    scores = output @ _for_output(array(head.linear.weight), spec) + array(head.linear.bias)
+    choice, after = _pick(text, _landings(text, at, moves, spec), scores)
+    moving = choice.graph.constant((moves != 0).astype(np.int32))[choice].op("Greater", 0)
+    return after, moving & (at.end < text.last) & (after.start < text.last)
+
+
+def guided_move(head: GuidedHead, spec: ReaderSpec, output: Value, text: Text, at: Cursor) -> Cursor:
+    assert text.evidence is not None and at.trail is not None and at.unread is not None
+    landings, window = _landings(text, at, array(head.moves), spec), text.window.cast(np.float32)
+    # `fresh` runs from 0 to the window's size, whose square is divided out of the weights.
+    evidence_weight, nearness_weight = (weight.item() for weight in head.worth_weights())
+    share = window.op("Reciprocal")
+    to_end = (text.last - landings).cast(np.float32).op("Max", window)
+    worth = text.evidence[landings] * (share * share * evidence_weight) + share * nearness_weight / to_end
+    distances = (
+        (landings.op("Unsqueeze", axes(-2)) - at.trail.op("Unsqueeze", axes(-1))).op("Abs").cast(np.float32)
+    )
+    fresh = distances.op("ReduceMin", axes=[-2], keepdims=0).op("Min", window)
+    scores = (
+        output @ _for_output(array(head.linear.weight), spec)
+        + array(head.move_bias())
+        + worth * fresh * fresh
+    )
+    _, (start, end, *_) = _pick(text, landings, scores)
     trail = start.graph.op("Concat", at.trail.slice(1, None, axis=-1), start, axis=-1)
-    return Cursor(start, end, trail, at.unread - (end - start)), going
+    return Cursor(start, end, trail, at.unread - (end - start))
+
+
+def in_doubt(reader: Reader, head: GuidedHead, spec: ReaderSpec, output: Value) -> Value:
+    """A guided reader goes on while this holds and it has read fewer units than the text has."""
+    confidence = answer(reader, spec, output, None).op("Softmax", axis=-1).op("ReduceMax", axes=[-1])
+    return confidence < head.sure_enough.item()
 
 
 def _state_output(graph: Graph, name: str, spec: ReaderSpec, dtype: str) -> Value:
@@ -112,8 +114,17 @@ def write_shuttle(graph: Graph, reader: Reader, index: int, spec: ReaderSpec, st
     first, last = graph.input("first", "int32", column), graph.input("last", "int32", column)
     window = graph.input("window", "int32", [1])
     evidence = graph.input("evidence", "float32", ["units"]) if guided else None
-    after, going = shuttle(reader, index, spec, output, Text(first, last, window, evidence), at)
-    going = going & (at.start < at.end)
+    text, head, has_read = Text(first, last, window, evidence), reader.head(index), at.start < at.end
+    if isinstance(head, GuidedHead):
+        after = guided_move(head, spec, output, text, at)
+        assert at.unread is not None and after.unread is not None
+        going = at.unread.op("Greater", 0) & (has_read & in_doubt(reader, head, spec, output).op("Not")).op(
+            "Not"
+        )
+        after = after._replace(unread=going.where(after.unread, 0))
+    else:
+        after, going = paper_move(head, spec, output, text, at)
+        going = going & has_read
     after = after._replace(start=going.where(after.start, at.end), end=going.where(after.end, at.end))
     for name, shape in shapes.items():
         graph.output(f"next_{name}", getattr(after, name), "int32", shape)

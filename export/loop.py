@@ -4,7 +4,8 @@ import numpy as np
 
 from toolkit.export.cell import Lstm
 from toolkit.export.graph import Graph, Value, axes
-from toolkit.export.head import Cursor, Text, shuttle, write_logits
+from toolkit.export.head import Cursor, Text, guided_move, in_doubt, paper_move, write_logits
+from toolkit.models.heads import GuidedHead
 from toolkit.models.reader import Reader
 from toolkit.runtime.manifest import ReaderSpec
 from toolkit.runtime.passes import initial_state
@@ -32,9 +33,10 @@ def _walk(
     window, shuttles = (graph.input(name, "int32", [1]) for name in ("window", "shuttles"))
     evidence = graph.input(f"evidence_{index}", "float32", ["units"]) if guided else None
     last = _length(units) - 1 if units else _length(tokens)
+    text, head = Text(first, last, window, evidence), reader.head(index)
     opening = [first, window.op("Min", last)]
     if guided:
-        opening += [first.op("Expand", shuttles.op("Max", 1).cast(np.int64)), last - opening[1]]
+        opening = [first, first, window.op("Neg").op("Expand", shuttles.op("Max", 1).cast(np.int64)), last]
 
     body = graph.body(f"shuttle_{index}")
     body.input(f"turn_{index}", "int64", [])
@@ -43,11 +45,17 @@ def _walk(
     names += [f"{part}{layer}_{index}" for layer in range(spec.layers) for part in "hc"]
     dtypes = ["int32"] * len(opening) + ["float32"] * len(state)
     carried = [body.input(name, dtype, None) for name, dtype in zip(names, dtypes, strict=True)]
-    at = Cursor(*carried[: len(opening)])
+    at, before = Cursor(*carried[: len(opening)]), carried[len(opening) :]
+    if isinstance(head, GuidedHead):  # it moves, reads and then decides, so no move is worked out in vain
+        at = cursor = guided_move(head, spec, before[-2].op("Reshape", axes(-1)), text, at)
     span = (units[at.start], units[at.end]) if units else (at.start, at.end)
-    after = lstm.read(body, rows.op("Slice", *span), None, carried[len(opening) :])
+    after = lstm.read(body, rows.op("Slice", *span), None, before)
     output = after[-2].op("Reshape", axes(-1))
-    cursor, going = shuttle(reader, index, spec, output, Text(first, last, window, evidence), at)
+    if isinstance(head, GuidedHead):
+        assert at.unread is not None
+        going = in_doubt(reader, head, spec, output) & at.unread.op("Greater", 0)
+    else:
+        cursor, going = paper_move(head, spec, output, text, at)
     body.output(f"next_going_{index}", going, "bool", [1])
     for name, dtype, value in zip(names, dtypes, [*filter(None, cursor), *after], strict=True):
         body.output(f"next_{name}", value, dtype, None)

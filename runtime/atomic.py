@@ -3,7 +3,7 @@
 import ctypes
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -45,14 +45,17 @@ def atomic_file(path: str | Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def check_replaceable(path: Path, kind: str, owned: Callable[[Path], set[str]], *, force: bool) -> None:
+def check_replaceable(path: Path, kind: str, ours: set[str], *, force: bool) -> None:
     """Refuse to write over anything but nothing, an empty folder or, with `force`, one of our own.
 
-    `owned` names the entries that we wrote into a folder or archive, and none if it is not a `kind`.
+    `ours` names the entries that we wrote into a folder or archive, and none if it is not a `kind`.
     """
+    if not (parent := next(folder for folder in (*path.resolve().parents, path) if folder.exists())).is_dir():
+        raise InputError(f"Cannot write {path}: {parent} is a file.")
+    if not os.access(parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: no permission to write in {parent}.")
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
-    ours = owned(path)
     if not ours:
         raise InputError(f"{path} exists and is not a {kind}, so it is left alone. Choose another --out.")
     entries = {entry.name for entry in path.iterdir()} if path.is_dir() else set()

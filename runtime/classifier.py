@@ -18,8 +18,8 @@ from toolkit.runtime.manifest import ReaderSpec, StageSpec
 from toolkit.runtime.prediction import Explanation, Prediction
 from toolkit.runtime.question import Item, Question
 from toolkit.runtime.ragged import budget_slices
+from toolkit.runtime.single import ShortCut
 from toolkit.runtime.stages import Stages
-from toolkit.runtime.tokenizer import word_ids
 
 _MIN_SHARE_CHARACTERS = 20_000  # less work than this is not worth handing to another thread
 _ROW_CHARACTERS = 16  # what even an empty text takes from a batch's budget
@@ -63,11 +63,7 @@ class Classifier:
         self._plans = {"cascade": stages} | {
             s.name: (StageSpec(name=s.name, mix=(s.sharpness,)),) for s in stages
         }
-        # The plans whose first step `predict` can take without building a batch.
-        skims = self.stages.ngram_gate is not None and self.stages.tokenizer.unit == "word"
-        self._skims = {
-            name: plan[0] for name, plan in self._plans.items() if skims and plan[0].name == "gate"
-        }
+        self._short_cuts = {name: ShortCut.of(self.stages, plan) for name, plan in self._plans.items()}
 
     def with_stages(self, stages: Sequence[StageSpec]) -> "Classifier":
         """A view with other thresholds or weights, on this classifier's backend."""
@@ -92,16 +88,14 @@ class Classifier:
 
     def predict(self, text: Item, stage: str = "cascade") -> Prediction:
         """Classify one text with the cascade, or get one stage's own answer."""
-        spec = self._skims.get(stage)
-        if spec and type(text) is str and len(text) <= inputs.MAX_CHARACTERS:
-            ids = word_ids(text)
-            logits = self.stages.ngram_gate.single_logits(ids)  # type: ignore[union-attr]
-            weight, best = spec.mix[0], max(logits)
-            odds = [math.exp(weight * (logit - best)) for logit in logits]
-            confidence = 1 / sum(odds)
-            if confidence >= spec.threshold:
-                label, probabilities = self.labels[logits.index(best)], [odd * confidence for odd in odds]
-                return Prediction(label, confidence, "gate", 0, len(ids), self.labels, probabilities)
+        short_cut = self._short_cuts.get(stage)
+        if (
+            short_cut
+            and type(text) is str
+            and len(text) <= inputs.MAX_CHARACTERS
+            and (answer := short_cut.predict(text))
+        ):
+            return answer
         plan = self._plan(stage)
         inputs.size_of(text, self.bundle.manifest.task)
         return self._classify([text], plan)[0]
@@ -174,7 +168,7 @@ class Classifier:
         self.backend.warm_up()
 
     def close(self) -> None:
-        self._plans, self._skims = {}, {}
+        self._plans, self._short_cuts = {}, {}
         if self._pool is not None:
             self._pool.shutdown()
         self.backend.close()

@@ -61,7 +61,7 @@ class Tokenizer(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def rows_of(self, ids: np.ndarray) -> np.ndarray:
         """The embedding row of each id."""
         own = self._own_rows.take(ids)
-        return np.where(own, own, ids % self.shared_rows).astype(np.int32)
+        return (np.where(own, own, ids % self.shared_rows) if self.shared_rows > 1 else own).astype(np.int32)
 
     def encode_texts(self, texts: Sequence[str]) -> Ragged:
         return (tokenizer.encode_characters if self.unit == "character" else tokenizer.encode_words)(texts)

@@ -41,6 +41,7 @@ class NgramGate:
         self.spec = spec
         self._columns = table_columns(len(spec.bias))
         self.table = np.frombuffer(weights, np.int8, spec.buckets * self._columns).reshape(spec.buckets, -1)
+        self._flat = self.table.reshape(-1).data
         self._bias = np.array(spec.bias)
 
     def contributions(self, tokens: Ragged) -> np.ndarray:
@@ -63,20 +64,28 @@ class NgramGate:
         )
         return logits
 
-    def single_logits(self, ids: list[int] | np.ndarray) -> list[float]:
-        """`logits` for one text, in as few array operations as can be."""
-        spec = self.spec
-        if isinstance(ids, list) and spec.ngrams == 2:
-            size = spec.buckets
-            words = [token % size for token in ids]
-            pairs = [
-                (before * SPREAD + token) % size for before, token in zip([1, *words], ids, strict=False)
-            ]
-            found = self.table.take(words + pairs, axis=0)
-        else:
-            found = self.contributions(Ragged.single(np.asarray(ids, np.int64)))
-        sums = np.add.reduce(found, 0, np.int64).tolist()
-        scale = spec.scale / math.sqrt(len(ids) or 1)
+    def single_logits(self, sums: list[int], length: int) -> list[float]:
+        """`logits` for one text, from its total in each column."""
+        bias, scale = self.spec.bias, self.spec.scale / math.sqrt(length or 1)
+        if len(sums) == 1:
+            return [bias[0], bias[1] + sums[0] * scale]
+        return [start + total * scale for start, total in zip(bias, sums, strict=True)]
+
+    def short_logits(self, ids: list[int]) -> list[float]:
+        """`logits` for one text of so few tokens that Python's own arithmetic is the quickest."""
+        size, before = self.spec.buckets, 1
+        if self.spec.ngrams != 2:
+            return self.logits(Ragged.single(np.array(ids, np.int64)))[0].tolist()
         if self._columns == 1:
-            return [spec.bias[0], spec.bias[1] + sums[0] * scale]
-        return [bias + total * scale for bias, total in zip(spec.bias, sums, strict=True)]
+            total, weights = 0, self._flat
+            for token in ids:
+                total += weights[(before * SPREAD + token) % size]
+                total += weights[before := token % size]
+            return self.single_logits([total], len(ids))
+        buckets = [token % size for token in ids]
+        buckets += [
+            (word * SPREAD + token) % size for word, token in zip([before, *buckets], ids, strict=False)
+        ]
+        return self.single_logits(
+            np.add.reduce(self.table.take(buckets, axis=0), 0, np.int64).tolist(), len(ids)
+        )

@@ -37,7 +37,7 @@ def _column(values: np.ndarray) -> np.ndarray:
     return values.astype(np.int32)[:, None]
 
 
-def _window_evidence(evidence: Ragged, bounds: np.ndarray, units: np.ndarray | None, R: int) -> np.ndarray:
+def window_evidence(evidence: Ragged, bounds: np.ndarray, units: np.ndarray | None, R: int) -> np.ndarray:
     """The evidence in the window that starts at each unit. Whole numbers, so the batch cannot matter."""
     totals = offsets_of(evidence.values)
     if units is not None:
@@ -61,7 +61,7 @@ def text_inputs(batch: Encoded, tokenizer: Tokenizer, walk: PassSpec, reader: Re
         inputs["units"] = offsets_of(sentences.values).astype(np.int32)
     if evidence is not None and reader.head == "guided":
         bounds = (sentences or tokens).offsets
-        inputs["evidence"] = _window_evidence(evidence, bounds, inputs.get("units"), reader.R)
+        inputs["evidence"] = window_evidence(evidence, bounds, inputs.get("units"), reader.R)
     return inputs
 
 
@@ -71,17 +71,15 @@ def opening_inputs(batch: Encoded, walk: PassSpec, reader: ReaderSpec) -> Arrays
     first, last = _column(bounds[:-1]), _column(bounds[1:])
     if walk.head is None:
         return {"start": first, "end": last}
-    end = np.minimum(first + reader.R, last)
-    inputs = {
-        "start": first,
-        "end": end,
-        "first": first,
-        "last": last,
-        "window": np.array([reader.R], np.int32),
+    inputs = {"start": first, "first": first, "last": last, "window": np.array([reader.R], np.int32)}
+    if reader.head != "guided":
+        return inputs | {"end": np.minimum(first + reader.R, last)}
+    # A guided head picks the first window too, from an empty one. Its trail starts out of the text's reach.
+    return inputs | {
+        "end": first,
+        "trail": (first - reader.R).repeat(max(reader.N, 1), axis=1),
+        "unread": last - first,
     }
-    if reader.head == "guided":
-        inputs |= {"trail": first.repeat(max(reader.N, 1), axis=1), "unread": last - end}
-    return inputs
 
 
 def prefix_inputs(query: Ragged, tokenizer: Tokenizer, units: bool) -> Arrays:

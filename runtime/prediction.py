@@ -1,5 +1,6 @@
 """What a `Classifier` returns."""
 
+from itertools import chain, pairwise
 from typing import Any
 
 from msgspec import Struct
@@ -16,6 +17,8 @@ class Prediction(Struct, frozen=True, gc=False):
     labels: tuple[str, ...]
     probabilities: list[float]  # in the order of `labels`
 
+    FIELDS = ("label", "confidence", "scores", "stage", "tokens_read", "tokens_total")  # those of `to_dict`
+
     @property
     def scores(self) -> dict[str, float]:
         return dict(zip(self.labels, self.probabilities, strict=False))
@@ -25,8 +28,7 @@ class Prediction(Struct, frozen=True, gc=False):
         return sorted(self.scores.items(), key=lambda pair: -pair[1])[:k]
 
     def to_dict(self) -> dict[str, Any]:
-        fields = ("label", "confidence", "scores", "stage", "tokens_read", "tokens_total")
-        return {field: getattr(self, field) for field in fields}
+        return {field: getattr(self, field) for field in self.FIELDS}
 
 
 class Explanation(Struct, frozen=True):
@@ -41,6 +43,15 @@ class Explanation(Struct, frozen=True):
     @property
     def character_windows(self) -> list[tuple[int, int]]:
         return [(self.token_spans[start][0], self.token_spans[end - 1][1]) for start, end in self.windows]
+
+    def stretches(self) -> list[tuple[str, list[int]]]:
+        """`text`, cut wherever a window starts or ends, with the numbers (from 1) of the windows over each part."""
+        windows = self.character_windows
+        cuts = sorted({0, len(self.text), *chain.from_iterable(windows)})
+        return [
+            (self.text[start:end], [number for number, (s, e) in enumerate(windows, 1) if s <= start < e])
+            for start, end in pairwise(cuts)
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         return self.prediction.to_dict() | {

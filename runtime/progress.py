@@ -1,6 +1,6 @@
 """Where a long job reports what it is doing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -12,6 +12,6 @@ class Progress:
     def note(self, line: str) -> None:
         """A finding or a finished step."""
 
-    def track(self, steps: Sequence[T], description: str) -> Iterable[T]:
+    def track(self, steps: Iterable[T], description: str) -> Iterable[T]:
         """Yield the steps of a long loop."""
         return steps

@@ -15,7 +15,12 @@ _COMPOSED_TOKENS = 4096  # past this, the Python loop's fixed-size calls keep me
 
 class Reading(NamedTuple):
     logits: np.ndarray
-    windows: Windows
+    passes: list[Windows]
+    state: np.ndarray | None = None  # the last pass's, if it was asked for
+
+    @property
+    def windows(self) -> Windows:
+        return self.passes[0] if len(self.passes) == 1 else Windows.join(self.passes)
 
 
 class Reader:
@@ -29,33 +34,35 @@ class Reader:
             "shuttles": np.array([self.spec.N], np.int32),
         }
 
+    def takes_whole(self, tokens: int) -> bool:
+        """Whether there is a composed graph, and it suits a text of this length."""
+        windowed = self.spec.head is not None and self._tokenizer.unit != "sentence"
+        return self._has_composed and tokens > 0 and (windowed or tokens <= _COMPOSED_TOKENS)
+
     def can_compose(self, batch: Encoded) -> bool:
-        """Whether the composed graph can take this batch: one text, with something to read."""
-        length = len(batch.tokens.values)
-        return (
-            self._has_composed
-            and batch.rows == 1
-            and length > 0
-            and (length <= _COMPOSED_TOKENS or (self.spec.head is not None and batch.sentences is None))
-            and (batch.query is None or 0 < len(batch.query.values) <= _COMPOSED_TOKENS)
-        )
+        query_fits = batch.query is None or 0 < len(batch.query.values) <= _COMPOSED_TOKENS
+        return batch.rows == 1 and query_fits and self.takes_whole(len(batch.tokens.values))
+
+    def call_composed(self, inputs: Arrays) -> list[np.ndarray]:
+        """The logits, then each pass's window starts and ends."""
+        return self._backend.call("loop", inputs | self._limits if self.spec.head else inputs)
 
     def read_composed(self, batch: Encoded) -> Reading:
         """The whole text in one graph call."""
-        inputs = self._task_inputs(batch) | (self._limits if self.spec.head else {})
+        inputs = self._task_inputs(batch)
         if batch.query is not None:
             inputs["query"] = self._tokenizer.rows_of(batch.query.values)
         for index, walk in enumerate(self.spec.passes):
             for name, array in passes.text_inputs(batch, self._tokenizer, walk, self.spec).items():
                 inputs[f"{name}_{index}"] = array
-        logits, *spans = self._backend.call("loop", inputs)
+        logits, *spans = self.call_composed(inputs)
         windows = [
             passes.windows_in_text(spans[2 * index].T, spans[2 * index + 1].T, batch.tokens, walk)
             for index, walk in enumerate(self.spec.passes)
         ]
-        return Reading(logits, windows[0] if len(windows) == 1 else Windows.join(windows))
+        return Reading(logits, windows)
 
-    def read(self, batch: Encoded) -> Reading:
+    def read(self, batch: Encoded, with_state: bool = False) -> Reading:
         """The Python loop over the cell and the head."""
         windows, answer_inputs = [], self._task_inputs(batch)
         with self._backend.workspace() as space:
@@ -65,7 +72,8 @@ class Reader:
                 windows.append(self._walk(space, batch, walk))
             space.put(answer_inputs)
             space.run("answer")
-            return Reading(space.get("logits")[0], Windows.join(windows))
+            logits, *state = space.get("logits", *["state"] * with_state)
+            return Reading(logits, windows, *state)
 
     def _task_inputs(self, batch: Encoded) -> Arrays:
         return {} if batch.candidates is None else self._tokenizer.candidate_inputs(batch.candidates)
@@ -80,6 +88,9 @@ class Reader:
         inputs |= passes.opening_inputs(batch, walk, self.spec)
         space.put(_readable(inputs))
         start, end = inputs["start"], inputs["end"]
+        if self.spec.head == "guided" and walk.head:
+            space.run(walk.head)
+            start, end = space.get("start", "end")
         starts, ends = [], []
         for shuttles_left in range(self.spec.N if walk.head else 0, -1, -1):
             starts.append(passes.in_tokens(start, inputs))

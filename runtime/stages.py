@@ -1,6 +1,7 @@
 """The scores of each stage of a bundle, on one backend."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import msgspec
 import numpy as np
@@ -14,6 +15,8 @@ from toolkit.runtime.ngrams import NgramGate
 from toolkit.runtime.question import Item
 from toolkit.runtime.ragged import Ragged
 from toolkit.runtime.reader import Reader, Reading
+from toolkit.runtime.teacher import TEACHER_TOKENIZER_FILE, TeacherTokenizer
+from toolkit.runtime.tokenizer import normal_form
 
 
 class Stages:
@@ -29,6 +32,10 @@ class Stages:
             self.ngram_gate = linear and NgramGate(linear, bundle.files[WEIGHTS_FILE])
         except (ValueError, msgspec.DecodeError) as error:
             raise BundleError(f"The bundle's files do not fit its manifest: {error}.") from error
+        taught = "teacher" in manifest.graphs
+        self._teacher_tokenizer = (
+            TeacherTokenizer(bundle.files.get(TEACHER_TOKENIZER_FILE, b"")) if taught else None
+        )
         self.reader = Reader(manifest, self.tokenizer, backend)
 
     def encode(self, items: Sequence[Item]) -> Encoded:
@@ -68,4 +75,11 @@ class Stages:
         return self.reader.read(batch)
 
     def teacher(self, items: Sequence[Item]) -> StageScores:
-        raise NotImplementedError
+        """One input a call: the teacher's int8 ranges would otherwise depend on the rest of the batch."""
+        assert self._teacher_tokenizer is not None
+        logits = []
+        for text in cast("Sequence[str]", items):
+            pieces = self._teacher_tokenizer.pieces(normal_form(text))
+            parts = [self.backend.call("teacher", {"ids": np.array([ids], np.int64)})[0][0] for ids in pieces]
+            logits.append(np.average(parts, axis=0, weights=[len(ids) for ids in pieces]))
+        return StageScores(np.stack(logits))

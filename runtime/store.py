@@ -119,13 +119,13 @@ def read(path: Path, index_type: type[IndexT]) -> tuple[IndexT, dict[str, bytes]
     return index, files
 
 
+def holds(path: Path, index_type: type[Index]) -> set[str]:
+    """The files that we wrote at `path` if it is of this kind, and none if it is not."""
+    try:
+        return {index_type.FILE, *_read_header(path, index_type)[0].checksums}
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError):
+        return set()
+
+
 def check_replaceable(path: Path, index_type: type[Index], *, force: bool) -> None:
-    """Refuse an output path that holds anything but our own kind of folder, or that without `force`."""
-
-    def owned(existing: Path) -> set[str]:
-        try:
-            return {index_type.FILE, *_read_header(existing, index_type)[0].checksums}
-        except (OSError, ValueError, msgspec.DecodeError):
-            return set()
-
-    atomic.check_replaceable(path, index_type.KIND, owned, force=force)
+    atomic.check_replaceable(path, index_type.KIND, holds(path, index_type), force=force)

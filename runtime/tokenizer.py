@@ -89,6 +89,11 @@ def word_ids(text: str) -> list[int] | np.ndarray:
     return _hash_tokens(b" %s        " % data)[0]
 
 
+def words_of(text: str) -> list[str]:
+    """The word tokens themselves, folded."""
+    return [token.decode() for token in _find_tokens(_spaced_bytes(text))]
+
+
 def encode_words(texts: Sequence[str]) -> Ragged:
     if len(texts) == 1:
         return Ragged.single(np.asarray(word_ids(texts[0]), np.int64))

@@ -1,7 +1,6 @@
 """Cloze questions, in the Children's Book Test's own format or as JSON Lines."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
@@ -11,18 +10,9 @@ from toolkit.data.decoding import UNDECODABLE, is_decoded, line_blocks, open_byt
 from toolkit.data.formats import naming
 from toolkit.runtime.atomic import atomic_file
 from toolkit.runtime.errors import InputError
+from toolkit.runtime.question import Question
 
 BLANK = "XXXXX"
-
-
-@dataclass(frozen=True)
-class Question:
-    """Which candidate fills the blank in the query, given the sentences of the passage?"""
-
-    passage: tuple[str, ...]
-    query: str
-    candidates: tuple[str, ...]
-    answer: str | None = None
 
 
 def _checked(question: Question, row: int) -> Question:

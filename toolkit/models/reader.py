@@ -39,7 +39,7 @@ class Reader(nn.Module):
         self.spec, self.tokenizer = spec.reader, tokenizer
         hidden, K, walks = self.spec.hidden, self.spec.K, self.spec.passes
         self.embedding = nn.Embedding(tokenizer.embedding_rows, spec.embedding)
-        nn.init.normal_(self.embedding.weight, std=0.1)
+        nn.init.normal_(self.embedding.weight, std=0.15)
         self.word_dropout = nn.Dropout1d(spec.word_dropout)
         self.dropout = nn.Dropout(spec.embedding_dropout)
         self.cells = nn.ModuleList(
@@ -135,26 +135,23 @@ class Reader(nn.Module):
         self, index: int, text: Tensors, opening: Tensors, state: Tensor, rollout: Rollout
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The final states, and the starts and ends of the windows as [text, window]."""
-        first, last = opening["first"], opening["last"]
+        first, last, R = opening["first"], opening["last"], self.spec.R
         starts, ends = first.repeat(1, self.spec.N + 1), first.repeat(1, self.spec.N + 1)
-        ends[:, :1] = opening["end"]
         live = (last > first)[:, 0].nonzero()[:, 0]
+        at = Position(*(opening[name][live] for name in Position._fields))
+        output = self.cell(index).output(state[live])
         for step in range(self.spec.N + 1):
+            if step or self.spec.head == "guided":
+                path = starts[live, :step], ends[live, :step]
+                start, going = self._move(index, output, at, text, path, live, rollout)
+                live, start = live[going], start[going]
+                at = Position(start, torch.minimum(start + R, last[live]), first[live], last[live])
             if not len(live):
                 break
-            at = Position(starts[live, step, None], ends[live, step, None], first[live], last[live])
+            starts[live, step], ends[live, step] = at.start[:, 0], at.end[:, 0]
             current, _ = self.read(index, text, at.start, at.end, state[live])
-            state = state.index_copy(0, live, current)
-            output = self.cell(index).output(current)
+            state, output = state.index_copy(0, live, current), self.cell(index).output(current)
             rollout.progress.append((live, output))
-            if step == self.spec.N:
-                break
-            start, stops = self._move(index, output, at, text, starts[live], ends[live], live, rollout)
-            live, start = live[~stops], start[~stops]
-            starts[live, step + 1], ends[live, step + 1] = (
-                start,
-                torch.minimum(start + self.spec.R, last[live, 0]),
-            )
         return state, starts, ends
 
     def _move(
@@ -163,18 +160,18 @@ class Reader(nn.Module):
         output: Tensor,
         at: Position,
         text: Tensors,
-        starts: Tensor,
-        ends: Tensor,
+        path: tuple[Tensor, Tensor],
         live: Tensor,
         rollout: Rollout,
     ) -> tuple[Tensor, Tensor]:
-        """Each live text's next start, and whether it stops instead. The choice is recorded in `rollout`."""
-        head, R = self.head(index), self.spec.R
+        """Each live text's next start, and whether it goes there. The choice is recorded in `rollout`."""
+        head, R, (starts, ends) = self.head(index), self.spec.R, path
         places = landings(at, head.moves, R, self.spec.K, isinstance(head, GuidedHead))
-        # The policy's gradient is too noisy to help the cell of a guided reader.
         if isinstance(head, GuidedHead):
-            scores = head.score(output.detach(), places, text["evidence"], starts, at.last, R)
-            choosing = ((ends - starts).sum(dim=1, keepdim=True) < at.last - at.first)[:, 0]
+            # The policy's gradient is too noisy to help the cell of a guided reader.
+            trail = torch.cat([at.first - R, starts], dim=1)
+            scores = head.score(output.detach(), places, text["evidence"], trail, at.last, R)
+            choosing = (ends - starts).sum(dim=1) < (at.last - at.first)[:, 0]
         else:
             scores = head.linear(output)
             choosing = (at.end < at.last)[:, 0]
@@ -182,17 +179,19 @@ class Reader(nn.Module):
         choice = (policy.sample() if self.training else scores.argmax(dim=1))[:, None]
         landing = places.gather(1, choice)
         alike = (places == landing) & ((head.moves == 0) == (head.moves[choice] == 0))
-        rivals = scores.masked_fill(alike, -torch.inf).amax(dim=1)
-        margin = (scores.gather(1, choice)[:, 0] - rivals).detach()
-        if isinstance(head, GuidedHead):
+        margin = (scores.gather(1, choice)[:, 0] - scores.masked_fill(alike, -torch.inf).amax(dim=1)).detach()
+        if not isinstance(head, GuidedHead):
+            going = ~paper_stops(at, head.moves[choice], landing)[:, 0]
+        elif starts.shape[1]:
             spare = self.answer(output).softmax(dim=1).amax(dim=1).detach() - head.sure_enough
-            stops = ~choosing | (spare >= 0)
+            going = choosing & (spare < 0)
             margin = torch.where(spare >= 0, spare, torch.minimum(margin, -spare))
         else:
-            stops = paper_stops(at, head.moves[choice], landing)[:, 0]
+            going = choosing
+        matters = choosing & (at.last - at.first > R)[:, 0]
         rollout.log_probability = rollout.log_probability.index_add(
-            0, live, policy.log_prob(choice[:, 0]) * choosing
+            0, live, policy.log_prob(choice[:, 0]) * matters
         )
-        rollout.entropy = rollout.entropy.index_add(0, live, policy.entropy() * choosing)
-        rollout.margin[live] = torch.minimum(rollout.margin[live], margin.masked_fill(~choosing, torch.inf))
-        return landing[:, 0], stops
+        rollout.entropy = rollout.entropy.index_add(0, live, policy.entropy() * matters)
+        rollout.margin[live] = torch.minimum(rollout.margin[live], margin.masked_fill(~matters, torch.inf))
+        return landing, going

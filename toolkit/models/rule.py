@@ -29,7 +29,7 @@ def landings(at: Position, moves: Tensor, R: int, K: int, guided: bool) -> Tenso
     stride = (at.last - at.first + hops - 1) // hops if guided else 1
     starts = torch.where(moves > 0, at.end + (moves - 1) * stride, at.start + moves * stride)
     if guided:
-        starts = torch.where(starts >= at.last, at.last - R, starts)
+        starts = torch.minimum(starts, at.last - R)
     return torch.maximum(starts, at.first)
 
 
