@@ -7,11 +7,12 @@ from typing import get_args
 
 from toolkit.calib.fitting import Goal
 from toolkit.calib.recalibrate import refit
-from toolkit.data.examples import Source, read_examples
-from toolkit.evaluation.parity import ParityReport, compare
+from toolkit.data.examples import Examples, Source, read_examples
+from toolkit.evaluation.parity import ParityReport, check_same_model, compare
 from toolkit.evaluation.reference import Reference, ReferenceIndex, reference_beside
 from toolkit.export.bundling import build_bundle
 from toolkit.export.recording import record
+from toolkit.export.teacher import add_teacher, teacher_of
 from toolkit.runtime import Bundle, Classifier, InputError, store
 from toolkit.runtime.errors import CheckFailedError
 from toolkit.runtime.manifest import Manifest, Precision, Target
@@ -35,10 +36,10 @@ class ExportReport:
     parity: ParityReport
 
 
-def _held_out_reference(run: Run) -> Reference:
+def _reference_rows(run: Run) -> Examples:
     rows = len(run.held_out)
     count = min(rows, _REFERENCE_TEXTS)
-    return record(run, run.held_out.take(row * rows // count for row in range(count)))
+    return run.held_out.take(row * rows // count for row in range(count))
 
 
 def record_reference(
@@ -50,9 +51,12 @@ def record_reference(
 ) -> Reference:
     """What the run's PyTorch model does on `data`, or on its held-out texts."""
     loaded = Run.load(run)
+    check_same_model(loaded.info.model_id, bundle.manifest)
+    teacher = teacher_of(loaded) if "teacher" in bundle.manifest.graphs else None
     if data is None:
-        return _held_out_reference(loaded)
-    return record(loaded, read_examples(data, bundle.manifest, text_columns, label_column, labels="optional"))
+        return record(loaded, _reference_rows(loaded), teacher)
+    examples = read_examples(data, bundle.manifest, text_columns, label_column, labels="optional")
+    return record(loaded, examples, teacher)
 
 
 def export(
@@ -61,6 +65,7 @@ def export(
     *,
     target: Target = "cpu",
     precision: Precision | None = None,
+    with_teacher: bool = False,
     force: bool = False,
     progress: Progress | None = None,
 ) -> ExportReport:
@@ -77,10 +82,11 @@ def export(
     store.check_replaceable(out, Manifest, force=force)
     store.check_replaceable(reference_beside(out), ReferenceIndex, force=True)
 
-    with Classifier(build_bundle(loaded, target, precision), "cpu") as classifier:
+    bundle, teacher = build_bundle(loaded, target, precision), teacher_of(loaded) if with_teacher else None
+    with Classifier(add_teacher(bundle, teacher) if teacher else bundle, "cpu") as classifier:
         bundle, fit = refit(classifier, loaded.held_out, Goal(), progress=progress)
         progress.note("Checking the bundle against PyTorch.")
-        reference = _held_out_reference(loaded)
+        reference = record(loaded, _reference_rows(loaded), teacher)
         parity = compare(reference, classifier.with_stages(fit.stages))
     if not parity.passed:
         hint = "" if precision == "fp32" else " Try --precision fp32."

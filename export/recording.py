@@ -1,15 +1,21 @@
 """Records the reference: PyTorch's tokens, states, moves and scores."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import torch
 
 from toolkit.data.examples import Examples
 from toolkit.evaluation.reference import ForcedPath, Reference
 from toolkit.models.model import Model
+from toolkit.runtime.cascade import StageScores
 from toolkit.runtime.passes import initial_state
 from toolkit.runtime.ragged import Ragged, offsets_of
 from toolkit.training.corpus import encode_all
 from toolkit.training.run import Run
+
+if TYPE_CHECKING:
+    from toolkit.models.teacher import Teacher
 
 _FORCED_TEXTS = 16
 _FORCED_COUNTS = (
@@ -46,9 +52,11 @@ def _forced_path(model: Model, tokens: Ragged) -> ForcedPath:
     return ForcedPath(starts, ends, np.stack(by_pass))
 
 
-def record(run: Run, examples: Examples) -> Reference:
+def record(run: Run, examples: Examples, teacher: "Teacher | None" = None) -> Reference:
     batch = encode_all(run.model.tokenizer, examples.items)
     scores, seen = run.model.scores(batch)
+    if teacher is not None:
+        scores["teacher"] = StageScores(teacher.logits(examples.as_dataset().texts))
     spans = np.array([span for path in seen.windows for span in path], np.int64).reshape(-1, 2)
     windows = Ragged(spans, offsets_of([len(path) for path in seen.windows]))
     forced = _forced_path(run.model, batch.tokens)

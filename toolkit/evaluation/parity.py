@@ -11,6 +11,7 @@ from toolkit.evaluation.reference import Reference
 from toolkit.runtime import Classifier, InputError, Prediction, passes
 from toolkit.runtime.cascade import StageScores, certainty, mixed, route_scored, softmax, stack_logits
 from toolkit.runtime.encoding import Encoded
+from toolkit.runtime.manifest import Manifest
 from toolkit.runtime.ragged import Ragged
 from toolkit.runtime.reader import Reading
 
@@ -159,6 +160,11 @@ class _Comparison:
             self._labels(f"{name}: labels", logits.argmax(axis=1), _expect(softmax(wanted), self.path_ties)),
         ]
 
+    def teacher(self) -> Check:
+        wanted = softmax(self.reference.scores["teacher"].logits)
+        labels = self.stages.teacher(self.items).logits.argmax(axis=1)
+        return self._labels("teacher: labels", labels, _expect(wanted, np.zeros(len(labels), bool)))
+
     def composed(self, batch: Encoded) -> Reading:
         reader = self.stages.reader
         return reader.read_composed(batch) if reader.can_compose(batch) else reader.read(batch)
@@ -176,13 +182,13 @@ class _Comparison:
         )
         labels = np.array([p.labels.index(p.label) for p in predictions])
         return [
-            _agreement(f"{name}: routing", same_stage, ties, self.exact and len(specs) < 3),
-            self._labels(f"{name}: labels", labels, _expect(routed.probabilities, ties), len(specs) < 3),
+            _agreement(f"{name}: routing", same_stage, ties, self.exact),
+            self._labels(f"{name}: labels", labels, _expect(routed.probabilities, ties)),
         ]
 
-    def _labels(self, name: str, labels: np.ndarray, expected: _Expected, may_be_exact: bool = True) -> Check:
+    def _labels(self, name: str, labels: np.ndarray, expected: _Expected) -> Check:
         same = labels == expected.labels
-        if self.exact and may_be_exact:
+        if self.exact:
             return _agreement(name, same, expected.near_tie, exact=True)
         clear = expected.lead >= _CLEAR_LEAD
         passed = (~same & clear).sum() <= 1 + (1 - _CLEAR_AGREEMENT) * clear.sum()
@@ -198,14 +204,18 @@ class _Comparison:
         return Check(name, bool(passed), detail, figures)
 
 
+def check_same_model(model_id: str, manifest: Manifest) -> None:
+    if model_id != manifest.model_id:
+        raise InputError(
+            f"These are different models: PyTorch's is {model_id} and the bundle's {manifest.model_id}. "
+            "Use the run that the bundle was exported from, or the reference written beside it."
+        )
+
+
 def compare(reference: Reference, classifier: Classifier) -> ParityReport:
     """Check every path that the runtime can take against the reference."""
     manifest = classifier.bundle.manifest
-    if reference.model_id != manifest.model_id:
-        raise InputError(
-            f"These are different models: PyTorch's is {reference.model_id} and the bundle's {manifest.model_id}. "
-            "Use the run that the bundle was exported from, or the reference written beside it."
-        )
+    check_same_model(reference.model_id, manifest)
     if missing := [spec.name for spec in manifest.stages if spec.name not in reference.scores]:
         raise InputError(
             f"The reference has no {missing[0]} stage. Use the one that was written beside this bundle."
@@ -218,6 +228,7 @@ def compare(reference: Reference, classifier: Classifier) -> ParityReport:
         checks += comparison.free_reading("Python loop", classifier.stages.reader.read, comparison.batches)
         if "loop" in manifest.graphs:
             checks += comparison.free_reading("composed graph", comparison.composed, comparison.singles)
+        checks += [comparison.teacher()] if "teacher" in manifest.graphs else []
         checks += comparison.cascade("cascade in batches", classifier.predict_batch(comparison.items))
         checks += comparison.cascade(
             "cascade one by one", [classifier.predict(item) for item in comparison.items]

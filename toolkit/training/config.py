@@ -40,7 +40,7 @@ class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     dropout: Share = 0.3
     embedding_dropout: Share = 0.4
     word_dropout: Share = 0.05
-    adversarial: Annotated[float, Meta(ge=0)] = 2.0  # also learn from word vectors nudged this far
+    adversarial: Annotated[float, Meta(ge=0)] = 1.0  # also learn from word vectors nudged for the worse
     rollouts: Annotated[int, Meta(ge=1, le=256)] = 1
     entropy_bonus: Annotated[float, Meta(ge=0)] = 0.0
     every_window: bool = True  # train the answer after each window, not only the last

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy.special
 
 from toolkit.data.examples import Examples
 from toolkit.runtime.encoding import Encoded, Tokenizer
@@ -33,6 +34,10 @@ class Corpus(NamedTuple):
             if self.soft is not None
             else (self.answers[:, None] == np.arange(classes)).astype(np.float32)
         )
+
+    def chance_loss(self) -> float:
+        """The cross-entropy of guessing by the classes' shares alone."""
+        return float(scipy.special.entr(np.bincount(self.answers, self.weights) / self.weights.sum()).sum())
 
     def folds(self, count: int) -> np.ndarray:
         """A fold number for each row, which duplicates share."""

@@ -16,10 +16,12 @@ from toolkit.runtime.ragged import budget_slices
 from toolkit.training.checkpoint import Checkpoint
 from toolkit.training.config import TrainConfig
 from toolkit.training.corpus import Corpus
+from toolkit.training.vectors import SPREAD
 
 _POOL_BATCHES = 30  # rows are sorted by length within this many batches
 _BATCH_TOKENS = 100_000
 _TUNING_EPOCHS = 2
+_ONE_WORD_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -71,12 +73,17 @@ def repeatable(config: TrainConfig) -> Iterator[None]:
 
 
 @contextmanager
-def _worst_case(network: nn.Module, distance: float) -> Iterator[None]:
-    """Move the word vectors by `distance` in the direction that raises the loss most."""
-    tables = [
-        module.weight for module in network.modules() if isinstance(module, nn.Embedding | nn.EmbeddingBag)
-    ]
-    nudges = [(t, t.grad * (distance / t.grad.norm().clamp(min=1e-12))) for t in tables if t.grad is not None]
+def _worst_case(network: nn.Module, strength: float) -> Iterator[None]:
+    """Nudge the word vectors the way that raises the loss most, by `strength` vector lengths in all.
+
+    No one word takes much of that, or a task that hangs on a few words could not be learnt.
+    """
+    nudges = []
+    for module in network.modules():
+        if isinstance(module, nn.Embedding | nn.EmbeddingBag) and (slopes := module.weight.grad) is not None:
+            steepness = slopes.norm(dim=1, keepdim=True)
+            scale = torch.maximum(steepness.norm(), steepness / _ONE_WORD_SHARE).clamp(min=1e-12)
+            nudges.append((module.weight, slopes * (strength * SPREAD * math.sqrt(slopes.shape[1]) / scale)))
     for table, nudge in nudges:
         table.data += nudge
     yield
@@ -94,11 +101,13 @@ def fit(
     *,
     epochs: int | None = None,
     tuning: bool = False,
+    chance: float | None = None,
 ) -> None:
     """Minimise `loss(rows)` and leave `network` as it was after the epoch that `judge` scored highest.
 
     `sizes` is the number of tokens that each row costs. `judge` also returns a line to show.
-    `tuning` is a short, gentle schedule for a network that is already trained.
+    `tuning` is a short, gentle schedule for a network that is already trained. `chance`, the loss
+    of a blind guess, turns on adversarial training.
     """
     config = job.config
     epochs, rate = epochs or config.epochs, config.learning_rate
@@ -113,16 +122,19 @@ def fit(
         job.progress.note(f"{name}: resuming after epoch {saved['epoch']}")
     for epoch in range(saved["epoch"], epochs):
         rng = np.random.default_rng([config.seed, epoch])
-        torch.manual_seed(int(rng.integers(2**62)))
         batches = _batches(sizes, config.batch_size, rng)
         network.train()
         for step, rows in enumerate(job.progress.track(batches, f"{name}, epoch {epoch + 1} of {epochs}")):
             done = (epoch + step / len(batches)) / epochs
             optimiser.param_groups[0]["lr"] = rate * (1 - done if config.anneal else 1)
             optimiser.zero_grad()
-            loss(rows).backward()
-            if config.adversarial:
-                with _worst_case(network, config.adversarial):
+            torch.manual_seed(seed := int(rng.integers(2**62)))
+            value = loss(rows)
+            value.backward()
+            # Only a model that fits its rows is held back: one that has yet to find the signal would lose it.
+            if chance and config.adversarial and (fitted := min(1.6 - 2 * value.item() / chance, 1)) > 0:
+                torch.manual_seed(seed)  # the same dropout and moves, or the nudge would miss its mark
+                with _worst_case(network, config.adversarial * fitted):
                     loss(rows).backward()
             nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimiser.step()

@@ -16,6 +16,8 @@ from toolkit.training.corpus import Corpus
 from toolkit.training.defaults import counts_matrix
 
 _TABLE_BYTES = 4_400_000
+_MOST_BUCKETS = 1_999_993
+_ROOM = 30  # buckets for each distinct n-gram, so that few share one
 _PENALTIES = (2.0, 0.5, 0.125, 0.03, 0.008)
 _BIAS_STEP = 0.3  # the bias sees every row, so it is scaled down to suit the optimiser's step
 _FOLDS = 4
@@ -29,7 +31,10 @@ class FittedGate(NamedTuple):
 def _bucket_count(tokens: Ragged, ngrams: int, classes: int) -> int:
     """A prime, with room for the n-grams of this data if the size of the bundle allows."""
     room = max(_TABLE_BYTES // table_columns(classes), 32_768)
-    count = int(np.clip(10 * ngrams * len(tokens.values), 4096, min(room, 2_000_000)))
+    taken = np.zeros(_MOST_BUCKETS, bool)
+    for found in ngram_buckets(tokens, ngrams, _MOST_BUCKETS):
+        taken[found] = True
+    count = int(np.clip(_ROOM * taken.sum(), 4096, min(room, _MOST_BUCKETS)))
     while any(count % factor == 0 for factor in range(2, math.isqrt(count) + 1)):
         count -= 1
     return count

@@ -29,7 +29,7 @@ def fit_mlp_gate(gate: MlpGate, train: Corpus, held_out: Corpus, job: Job, tunin
             f"held-out accuracy {(logits.argmax(axis=1) == held_out.answers).mean():.1%}, loss {value:.3f}",
         )
 
-    fit("gate", gate, loss, judge, np.ones(train.rows), job, tuning=tuning)
+    fit("gate", gate, loss, judge, np.ones(train.rows), job, tuning=tuning, chance=train.chance_loss())
 
 
 def fit_decision(gate: MlpGate, reader: Reader, unseen: Corpus, held_out: Corpus, job: Job) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,8 @@ from toolkit.training.config import TrainConfig, make_config
 from toolkit.training.corpus import Corpus, make_corpus
 from toolkit.training.fitting import Job, repeatable
 from toolkit.training.networks import fit_model
-from toolkit.training.rows import choose_rows
+from toolkit.training.pretrained import overlay_pretrained
+from toolkit.training.rows import Rows, choose_rows
 from toolkit.training.run import HELD_OUT_FILE, WEIGHTS_FILE, RunIndex
 from toolkit.training.vectors import starting_vectors
 
@@ -57,14 +58,33 @@ def _device(name: str | None) -> str:
     return name
 
 
-def _fingerprint(config: TrainConfig, vectors: np.ndarray, *corpora: Corpus) -> str:
-    digest = hashlib.sha256(msgspec.json.encode(config) + vectors.tobytes())
-    if config.warm_start:
-        digest.update(store.read(Path(config.warm_start), RunIndex)[0].model_id.encode())
-    for corpus in corpora:
-        for array in (corpus.keys, corpus.answers, corpus.weights, corpus.soft):
-            digest.update(b"" if array is None else array.tobytes())
+def _fingerprint(config: TrainConfig, rows: Rows) -> str:
+    """A digest of all that training depends on. Named files count by size and time of change."""
+    digest = hashlib.sha256(msgspec.json.encode(config) + rows.train.to_json() + rows.held_out.to_json())
+    for name in filter(None, (config.embeddings, config.warm_start, config.teacher, config.unlabelled)):
+        for path in sorted(filter(Path.is_file, [Path(name), *Path(name).glob("*")])):
+            digest.update(f"{path} {path.stat().st_size} {path.stat().st_mtime_ns}".encode())
     return digest.hexdigest()
+
+
+def _fit(rows: Rows, job: Job) -> tuple[Model, Corpus, dict[str, bytes], TrainConfig]:
+    """The model, the held-out rows encoded, the teacher's files if there is one, and the settings used."""
+    config, examples, soft, files = job.config, rows.train, None, {}
+    if config.teacher:
+        from toolkit.training.distilling import teach
+
+        examples, soft, files = teach(rows, job)
+    plain = Tokenizer(unit=config.unit or "word")
+    corpus = make_corpus(examples, plain, rows.labels, rows.class_weights)._replace(soft=soft)
+    held_out = make_corpus(rows.held_out, plain, rows.labels, rows.class_weights)
+    config = defaults.complete(config, corpus, held_out)
+    tokenizer = defaults.fit_tokenizer(corpus, config)
+    vectors = starting_vectors(corpus, tokenizer, config.embedding, config.seed)
+    if config.embeddings:
+        count = overlay_pretrained(vectors, config.embeddings, tokenizer, examples.as_dataset().texts)
+        job.progress.note(f"Pretrained vectors for {count:,} of {len(tokenizer.vocabulary):,} words.")
+    model = fit_model(rows.labels, tokenizer, vectors, corpus, held_out, replace(job, config=config))
+    return model, held_out, files, config
 
 
 def _files(model: Model, train: Examples, held_out: Examples) -> dict[str, bytes]:
@@ -101,30 +121,19 @@ def train(
 
     unit = config.unit or defaults.choose_unit(rows.train.as_dataset().texts)
     config = msgspec.structs.replace(config, unit=unit, device=_device(config.device))
-    corpus, held_out = (
-        make_corpus(part, Tokenizer(unit=unit), rows.labels, rows.class_weights) for part in rows[:2]
-    )
-    config = defaults.complete(config, corpus, held_out)
-    tokenizer = defaults.fit_tokenizer(corpus, config)
-    vectors = starting_vectors(corpus, tokenizer, config.embedding, config.seed)
-
     place = out.resolve()
-    checkpoint = Checkpoint(
-        place.with_name(f"{place.name}.checkpoint"), _fingerprint(config, vectors, corpus, held_out)
-    )
+    checkpoint = Checkpoint(place.with_name(f"{place.name}.checkpoint"), _fingerprint(config, rows))
     if checkpoint.stale:
         progress.note("An unfinished run here used other data or settings, so training starts afresh.")
     with repeatable(config):
-        model = fit_model(
-            rows.labels, tokenizer, vectors, corpus, held_out, Job(config, progress, checkpoint)
-        )
+        model, held_out, files, config = _fit(rows, Job(config, progress, checkpoint))
 
     scores, _ = model.scores(held_out.texts)
     stages = [StageSpec(name="reader")]
     if model.gate is not None:
         stages.insert(0, StageSpec(name="gate", rule="decision" if model.spec.decision else "confidence"))
     fit = fit_cascade(stages, list(scores.values()), held_out.answers, Goal(), held_out.weights)
-    files = _files(model, rows.train, rows.held_out)
+    files |= _files(model, rows.train, rows.held_out)
     identity = files[WEIGHTS_FILE] + files[TOKENIZER_FILE] + msgspec.json.encode(model.spec)
     info = RunIndex(
         model_id=hashlib.sha256(identity).hexdigest()[:16],

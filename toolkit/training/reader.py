@@ -31,7 +31,8 @@ class _Learner(nn.Module):
         rollout: Rollout = self.reader(batch.texts)
         losses = self._answer_losses(rollout, batch)
         if self.reader.spec.head:
-            losses = losses + self._move_losses(rollout, batch)
+            moves = self._move_losses(rollout, batch)
+            losses = losses + (moves - moves.detach())  # its slope counts, but its value means nothing
         return (losses * torch.as_tensor(batch.weights, dtype=losses.dtype, device=losses.device)).mean()
 
     def _answer_losses(self, rollout: Rollout, batch: Corpus) -> Tensor:
@@ -79,6 +80,7 @@ def fit_reader(reader: Reader, train: Corpus, held_out: Corpus, job: Job, tuning
         sizes,
         job,
         tuning=tuning,
+        chance=train.chance_loss(),
     )
 
 

@@ -1,0 +1,169 @@
+"""A Hugging Face text classifier, with its outputs in the order of the user's labels."""
+
+import io
+import logging
+import tempfile
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from toolkit.runtime.errors import InputError, needs_extra
+from toolkit.runtime.progress import Progress
+from toolkit.runtime.ragged import budget_slices
+from toolkit.runtime.teacher import TEACHER_TOKENIZER_FILE, TeacherTokenizer
+from toolkit.runtime.tokenizer import normal_form
+
+with needs_extra("teacher"):
+    import transformers
+
+_PREFIX = "teacher."  # of the model's files within a run
+_LONGEST_INPUT = 512
+_BATCH_TOKENS = 2048
+
+
+def from_hub(loader: Any, name: str, **options: Any) -> Any:
+    """Load from the hub or a folder, running none of the model's own code."""
+    path = Path(name)
+    if not path.exists() and (name.startswith((".", "/", "~")) or ("/" in name and path.parent.is_dir())):
+        raise InputError(f"There is no model folder at {name}.")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        return loader.from_pretrained(name, trust_remote_code=False, **options)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot load the Hugging Face model {name}: {str(error).splitlines()[0]}"
+        ) from error
+
+
+def _matching_outputs(names: dict[int, str], labels: Sequence[str]) -> list[int]:
+    """The teacher's output for each label: the one of that name, whatever its case; `LABEL_3` is also `3`."""
+    outputs = []
+    for label in labels:
+        matches = [
+            i
+            for i, name in names.items()
+            if label.casefold() in (name.casefold(), name.removeprefix("LABEL_"))
+        ]
+        if len(matches) != 1:
+            raise InputError(
+                f"The teacher has no output for the label {label!r}; its labels are {', '.join(names.values())}. "
+                "Rename yours to match, or give an encoder, which is then fine-tuned on your labels."
+            )
+        outputs.append(int(matches[0]))
+    return outputs
+
+
+class Teacher(nn.Module):
+    def __init__(self, network: Any, tokenizer_json: bytes, labels: Sequence[str]) -> None:
+        super().__init__()
+        self.network, self.tokenizer_json = network.float().eval(), tokenizer_json
+        self.tokenizer = TeacherTokenizer(tokenizer_json)
+        self._outputs = _matching_outputs(network.config.id2label, labels)
+
+    @classmethod
+    def open(cls, name: str, labels: Sequence[str]) -> tuple["Teacher", bool]:
+        """The model, and whether it is a bare encoder whose new classifier has yet to be trained."""
+        architectures = from_hub(transformers.AutoConfig, name).architectures or []
+        bare = not any(kind.endswith("ForSequenceClassification") for kind in architectures)
+        head = {"id2label": dict(enumerate(labels)), "ignore_mismatched_sizes": True} if bare else {}
+        network = from_hub(
+            transformers.AutoModelForSequenceClassification, name, attn_implementation="eager", **head
+        )
+        tokenizer = from_hub(transformers.AutoTokenizer, name)
+        positions = getattr(network.config, "max_position_embeddings", _LONGEST_INPUT)
+        tokenizer.backend_tokenizer.no_padding()
+        tokenizer.backend_tokenizer.enable_truncation(
+            min(tokenizer.model_max_length, positions, _LONGEST_INPUT)
+        )
+        return cls(network, tokenizer.backend_tokenizer.to_str().encode(), labels), bare
+
+    def to_files(self) -> dict[str, bytes]:
+        with tempfile.TemporaryDirectory() as folder:
+            self.network.save_pretrained(folder)
+            files = {_PREFIX + file.name: file.read_bytes() for file in Path(folder).iterdir()}
+        return files | {TEACHER_TOKENIZER_FILE: self.tokenizer_json}
+
+    @classmethod
+    def from_files(cls, files: dict[str, bytes], labels: Sequence[str]) -> "Teacher":
+        with tempfile.TemporaryDirectory() as folder:
+            for name in filter(lambda name: name.startswith(_PREFIX), files):
+                Path(folder, name.removeprefix(_PREFIX)).write_bytes(files[name])
+            loader = transformers.AutoModelForSequenceClassification
+            network = from_hub(loader, folder, attn_implementation="eager", use_safetensors=True)
+        return cls(network, files[TEACHER_TOKENIZER_FILE], labels)
+
+    def forward(self, ids: Tensor, mask: Tensor | None = None) -> Tensor:
+        return self.network(input_ids=ids, attention_mask=mask).logits[:, self._outputs]
+
+    def pieces(self, text: str) -> list[list[int]]:
+        return self.tokenizer.pieces(normal_form(text))
+
+    @torch.no_grad()
+    def _run(self, ids: np.ndarray) -> np.ndarray:
+        return self(torch.as_tensor(ids, device=self.network.device)).cpu().numpy()
+
+    def logits(
+        self,
+        texts: Sequence[str],
+        progress: Progress | None = None,
+        run: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> np.ndarray:
+        """Inputs of one length are batched together, so nothing is padded. `run` may stand in for PyTorch."""
+        by_length: dict[int, list[tuple[int, list[int]]]] = {}
+        for row, text in enumerate(texts):
+            for piece in self.pieces(text):
+                by_length.setdefault(len(piece), []).append((row, piece))
+        batches = [
+            group[part]
+            for size, group in by_length.items()
+            for part in budget_slices([size] * len(group), _BATCH_TOKENS)
+        ]
+        sums, sizes = (
+            np.zeros((len(texts), len(self._outputs)), np.float32),
+            np.zeros((len(texts), 1), np.float32),
+        )
+        for batch in (progress or Progress()).track(batches, "teacher"):
+            rows, ids = (np.array(column) for column in zip(*batch, strict=True))
+            np.add.at(sums, rows, (run or self._run)(ids) * ids.shape[1])
+            np.add.at(sizes, rows, ids.shape[1])
+        return sums / sizes
+
+    def to_onnx(self, int8: bool) -> bytes:
+        """A graph from `ids` [batch, tokens], unpadded, to `logits`."""
+        buffer, example = io.BytesIO(), torch.tensor([self.pieces("An example, of a few tokens.")[0]] * 2)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about tracing; the parity check is what vouches for the graph
+            torch.onnx.export(
+                self.cpu().eval(),
+                (example,),
+                buffer,  # type: ignore[arg-type]
+                input_names=["ids"],
+                output_names=["logits"],
+                dynamic_axes={"ids": {0: "batch", 1: "tokens"}, "logits": {0: "batch"}},
+                opset_version=17,
+                dynamo=False,  # the newer exporter cannot write opset 17 at IR 8
+            )
+        return _quantised(buffer.getvalue()) if int8 else buffer.getvalue()
+
+
+def _quantised(graph: bytes) -> bytes:
+    with needs_extra("cpu"):
+        from onnxruntime.quantization import quantize_dynamic
+
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
+        source.write_bytes(graph)
+        logging.disable(
+            logging.WARNING
+        )  # it advises, on the root logger, a step that this graph does not need
+        try:
+            quantize_dynamic(source, target, per_channel=True, reduce_range=True)
+        finally:
+            logging.disable(logging.NOTSET)
+        return target.read_bytes()
