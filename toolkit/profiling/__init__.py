@@ -1,0 +1,1 @@
+"""Timing, analyses of cost, and reports. Needs no PyTorch."""

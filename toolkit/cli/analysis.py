@@ -1,0 +1,167 @@
+"""The commands that measure a bundle against labelled data."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from toolkit.cli import options as o
+from toolkit.cli import terminal
+from toolkit.cli.terminal import say, shares, show, table
+
+if TYPE_CHECKING:
+    from toolkit.evaluation import EvalReport
+    from toolkit.profiling.analysis import Analysis
+    from toolkit.profiling.sweep import SweepReport
+
+
+def _describe_evaluation(report: "EvalReport") -> None:
+    say(f"Accuracy {report.accuracy:.2%} on {report.rows:,} rows ({report.stage}, backend {report.backend}).")
+    say(f"Answered by: {shares(report.stage_share)}. Tokens read: {report.read_fraction:.1%}.")
+    say(f"Calibration error {report.calibration_error:.3f}.")
+    if report.macro_f1 is not None:
+        say(f"Macro F1 {report.macro_f1:.3f}.\n")
+        rows = [
+            (label, f"{c.rows:,}", *(f"{x:.3f}" for x in (c.precision, c.recall, c.f1)))
+            for label, c in report.per_class.items()
+        ]
+        table(("Class", "Rows", "Precision", "Recall", "F1"), rows)
+    if report.unknown_labels:
+        listed = ", ".join(f"{label!r} ({rows:,} rows)" for label, rows in report.unknown_labels.items())
+        say(f"\nLabels that the model never saw, counted as wrong: {listed}.")
+    if report.training_rows:
+        say(f"\nThe model was trained on {report.training_rows:,} of these rows, which flatters it.")
+
+
+def evaluate(
+    bundle: o.BundlePath,
+    data: o.Data,
+    stage: o.Stage = "cascade",
+    R: o.Window = None,
+    N: o.Shuttles = None,
+    backend: o.Backend = None,
+    threads: o.Threads = 1,
+    text_columns: o.TextColumns = None,
+    label_column: o.LabelColumn = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Measure accuracy, overall and for each class."""
+    from toolkit import evaluation
+    from toolkit.runtime import Classifier
+
+    with Classifier.load(bundle, backend, threads, R=R, N=N) as classifier:
+        report = evaluation.evaluate(
+            classifier,
+            data,
+            stage=stage,
+            text_columns=text_columns or (),
+            label_column=label_column,
+            progress=terminal.progress(),
+        )
+    show(report, as_json, _describe_evaluation)
+
+
+def _describe_sweep(report: "SweepReport") -> None:
+    say(f"Stage {report.stage}, one text at a time, on backend {report.backend}.")
+    rows = [
+        (
+            s.R,
+            s.N,
+            f"{s.accuracy:.2%}",
+            f"{s.read_fraction:.1%}",
+            f"{s.backward_ratio:.2f}",
+            f"{s.latency_ms:.3f}",
+        )
+        for s in report.settings
+    ]
+    table(("R", "N", "Accuracy", "Tokens read", "Backward", "ms"), rows, left=0)
+
+
+def sweep(
+    bundle: o.BundlePath,
+    data: o.Data,
+    R: Annotated[list[int] | None, Option("-R", help="A window to try. Repeat it.")] = None,
+    N: Annotated[list[int] | None, Option("-N", help="A number of shuttles to try. Repeat it.")] = None,
+    stage: o.Stage = "reader",
+    backend: o.Backend = None,
+    threads: o.Threads = 1,
+    text_columns: o.TextColumns = None,
+    label_column: o.LabelColumn = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Tabulate accuracy against latency for several R and N, without retraining."""
+    from toolkit.profiling.sweep import sweep as run_sweep
+
+    report = run_sweep(
+        bundle,
+        data,
+        R=R or (),
+        N=N or (),
+        stage=stage,
+        backend=backend,
+        threads=threads,
+        text_columns=text_columns or (),
+        label_column=label_column,
+        progress=terminal.progress(),
+    )
+    show(report, as_json, _describe_sweep)
+
+
+def _describe_analysis(report: "Analysis") -> None:
+    say(f"{report.rows:,} rows, on backend {report.backend}.")
+    if moves := report.shuttles:
+        say(
+            f"\n{moves.shuttles_per_text:.2f} shuttles a text, {moves.backward_ratio:.0%} of them backward, over {moves.total_distance:.1f} {moves.unit}s in all."
+        )
+        rows = zip(moves.count_by_shuttle, moves.distance_by_shuttle, strict=True)
+        table(
+            ("Shuttle", "Count", "Mean distance"),
+            [(i, f"{n:,}", f"{d:.1f}") for i, (n, d) in enumerate(rows, 1)],
+        )
+    if routing := report.routing:
+        say(f"\nAccuracy alone: {shares(routing.accuracy)}.\nWho is right: {shares(routing.confusion)}.\n")
+        table(
+            ("Strategy", "SUC"),
+            [(name, f"{strategy.suc:.2%}") for name, strategy in routing.strategies.items()],
+        )
+        say()
+        table(
+            ("Stage", "Confidence", "Rows", "Accuracy"),
+            [
+                (stage, f"{b.low:.1f} to {b.high:.1f}", f"{b.rows:,}", f"{b.accuracy:.1%}")
+                for stage, bins in routing.confidence_bins.items()
+                for b in bins
+            ],
+            left=2,
+        )
+
+
+def analyse(
+    bundle: o.BundlePath,
+    data: o.Data,
+    plots: Annotated[
+        Path | None, Option(help="Also draw the plots, t-SNE included, as one PNG, SVG or PDF.")
+    ] = None,
+    texts: o.Texts = 5000,
+    batch_size: o.BatchSize = 1,
+    R: o.Window = None,
+    N: o.Shuttles = None,
+    backend: o.Backend = None,
+    threads: o.Threads = 1,
+    text_columns: o.TextColumns = None,
+    label_column: o.LabelColumn = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """The papers' analyses: how the reader shuttles, and when reading beats skimming."""
+    from toolkit.data.examples import read_examples
+    from toolkit.profiling import analysis
+    from toolkit.profiling.profile import sample_of
+    from toolkit.runtime import Classifier
+
+    with Classifier.load(bundle, backend, threads, R=R, N=N) as classifier:
+        manifest = classifier.bundle.manifest
+        examples = sample_of(
+            read_examples(data, manifest, text_columns or (), label_column, "optional"), texts
+        )
+        report = analysis.analyse(classifier, examples, batch_size=batch_size, plots=plots)
+    show(report, as_json, _describe_analysis)

@@ -1,0 +1,238 @@
+"""The commands that make and check a bundle."""
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from toolkit.cli import options as o
+from toolkit.cli import terminal
+from toolkit.cli.terminal import say, shares, show
+
+if TYPE_CHECKING:
+    from toolkit.calib.recalibrate import CalibrationReport
+    from toolkit.demo import DemoReport
+    from toolkit.evaluation import ParityReport
+    from toolkit.export import ExportReport
+    from toolkit.training import TrainReport
+
+
+def _describe_training(report: "TrainReport") -> None:
+    say(
+        f"Trained on {report.train_rows:,} rows in {report.seconds:.0f} s on {report.device}, and wrote {report.run}."
+    )
+    say(f"Accuracy on {report.held_out_rows:,} held-out rows: {shares(report.held_out_accuracy)}.")
+    say(" ".join([f"Answered by: {shares(report.stage_share)}.", *report.notes]))
+
+
+def _class_weights(values: list[str] | None) -> Any:
+    if not values or values == ["balanced"]:
+        return values and "balanced"
+    try:
+        return {label: float(weight) for label, _, weight in (value.rpartition("=") for value in values)}
+    except ValueError:
+        raise typer.BadParameter("give balanced, or LABEL=NUMBER", param_hint="--class-weight") from None
+
+
+def train(
+    context: typer.Context,
+    data: o.Data,
+    out: Annotated[Path, Option(help="The folder for the run.")],
+    dev: Annotated[str | None, Option(help="Rows to hold out, in place of a split of DATA.")] = None,
+    preset: Annotated[
+        str | None, Option(help="A paper's set-up: imdb, rotten-tomatoes, ag, cbt-ne or sst2.")
+    ] = None,
+    reader: Annotated[str | None, Option(help="shuttle (the default), jump, bijump or lstm.")] = None,
+    head: Annotated[str | None, Option(help="guided (the default for shuttle) or paper.")] = None,
+    gate: Annotated[str | None, Option(help="ngram (the default), mlp or none.")] = None,
+    strategy: Annotated[str | None, Option(help="threshold (the default) or decision.")] = None,
+    unit: Annotated[str | None, Option(help="word, character or sentence.")] = None,
+    ngrams: Annotated[
+        int | None, Option(help="The gate's longest n-gram: 2 for words, 5 for characters.")
+    ] = None,
+    R: o.Window = None,
+    K: Annotated[int | None, Option("-K", help="The longest shuttle.")] = None,
+    N: o.Shuttles = None,
+    layers: Annotated[int | None, Option(help="LSTM layers: 1 or 2.")] = None,
+    hidden: Annotated[int | None, Option(help="LSTM units.")] = None,
+    embeddings: Annotated[
+        str | None, Option(help="A word2vec or GloVe file, or a Hugging Face model.")
+    ] = None,
+    warm_start: Annotated[str | None, Option(help="A run on the same data to start the reader from.")] = None,
+    teacher: Annotated[str | None, Option(help="A Hugging Face classifier or encoder to learn from.")] = None,
+    unlabelled: Annotated[str | None, Option(help="Raw text for the teacher to label.")] = None,
+    class_weight: Annotated[list[str] | None, Option(help="balanced, or LABEL=NUMBER, repeated.")] = None,
+    epochs: Annotated[int | None, Option(help="Chosen from the data if not given.")] = None,
+    rollouts: Annotated[int | None, Option(help="Paths sampled for each text.")] = None,
+    seed: int = 0,
+    device: Annotated[
+        str | None, Option(help="cpu, cuda, cuda:1... The default is cuda if there is one.")
+    ] = None,
+    text_columns: o.TextColumns = None,
+    label_column: o.LabelColumn = None,
+    force: o.Force = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """Train a gate and a reader on labelled text. Repeat an interrupted command to resume it."""
+    from toolkit import training
+
+    settings = {
+        name: value for name, value in context.params.items() if name not in ("class_weight", "as_json")
+    }
+    report = training.train(
+        **settings, class_weights=_class_weights(class_weight), progress=terminal.progress()
+    )
+    show(report, as_json, _describe_training)
+
+
+def _describe_parity(report: "ParityReport") -> None:
+    rows = [("ok" if check.passed else "FAILED", check.name, check.detail) for check in report.checks]
+    terminal.table(("", "Check", "Result"), rows, left=3)
+    verdict = "passed" if report.passed else "FAILED"
+    say(
+        f"Parity {verdict}: {report.texts:,} texts, {report.precision}, backend {report.backend} ({report.provider})."
+    )
+
+
+def _describe_export(report: "ExportReport") -> None:
+    say(f"Wrote {report.bundle} ({report.size_bytes / 1e6:.1f} MB, {report.precision} for {report.target}).")
+    say(
+        f"It passed {len(report.parity.checks)} parity checks on {report.parity.texts:,} texts, on backend {report.parity.backend}."
+    )
+    say(
+        " ".join(
+            [
+                f"Held-out accuracy {report.held_out_accuracy:.1%}. Answered by: {shares(report.stage_share)}.",
+                *report.notes,
+            ]
+        )
+    )
+    say(f"The reference, {report.reference}, holds held-out texts: do not ship it.")
+
+
+def export(
+    run: Annotated[Path, Argument(metavar="RUN", help="The folder that train wrote.")],
+    out: Annotated[Path, Option(help="The bundle's folder, or a name that ends in .zip.")],
+    target: Annotated[str, Option(help="cpu or gpu.")] = "cpu",
+    precision: Annotated[
+        str | None, Option(help="fp32, fp16 or int8. The default is int8 for cpu, fp16 for gpu.")
+    ] = None,
+    with_teacher: Annotated[
+        bool, Option("--with-teacher", help="Add the run's teacher as a third stage.")
+    ] = False,
+    force: o.Force = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """Turn a run into a bundle, and check it against PyTorch."""
+    from toolkit.export import export as export_run
+
+    settings: dict[str, Any] = {"target": target, "precision": precision, "with_teacher": with_teacher}
+    show(
+        export_run(run, out, **settings, force=force, progress=terminal.progress()), as_json, _describe_export
+    )
+
+
+def parity(
+    source: Annotated[Path, Argument(metavar="RUN|REFERENCE", help="A reference needs no PyTorch.")],
+    bundle: o.BundlePath,
+    data: Annotated[
+        str | None, Argument(metavar="[DATA]", help="Texts in place of a run's held-out ones.")
+    ] = None,
+    backend: o.Backend = None,
+    threads: o.Threads = 1,
+    text_columns: o.TextColumns = None,
+    label_column: o.LabelColumn = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Compare a bundle with PyTorch. Exits 1 if they differ."""
+    from toolkit.parity import check_parity
+
+    report = check_parity(
+        source,
+        bundle,
+        data,
+        backend=backend,
+        threads=threads,
+        text_columns=text_columns or (),
+        label_column=label_column,
+    )
+    show(report, as_json, _describe_parity)
+    raise typer.Exit(0 if report.passed else 1)
+
+
+def _describe_calibration(report: "CalibrationReport") -> None:
+    say(f"Calibrated {report.bundle} on {report.rows:,} rows, on backend {report.backend}: {report.goal}.")
+    if report.training_rows_left_out:
+        say(f"Left out {report.training_rows_left_out:,} rows that the model was trained on.")
+    measure = "Accuracy" if report.labelled else "Without labels, agreement with the last stage"
+    say(f"{measure}: {report.accuracy:.2%}; the best setting gives {report.best_accuracy:.2%}.")
+    say(" ".join([f"Answered by: {shares(report.stage_share)}.", *report.notes]))
+    if report.latency_ms is not None:
+        say(f"Measured latency: {report.latency_ms:.4g} ms a text.")
+
+
+def calibrate(
+    context: typer.Context,
+    bundle: o.BundlePath,
+    data: o.Data,
+    max_drop: Annotated[
+        float | None, Option(help="Points of accuracy to give up for speed. The default is 0.5.")
+    ] = None,
+    budget_ms: Annotated[float | None, Option(help="Mean latency for a text, measured here.")] = None,
+    guarantee: Annotated[
+        float | None, Option(help="The probability with which --max-drop must hold.")
+    ] = None,
+    out: Annotated[Path | None, Option(help="Write here and leave BUNDLE as it is.")] = None,
+    batch_size: o.BatchSize = 1,
+    backend: o.Backend = None,
+    threads: o.Threads = 1,
+    text_columns: o.TextColumns = None,
+    label_column: o.LabelColumn = None,
+    force: o.Force = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """Reset a bundle's thresholds for your data and device. Exits 1 if a budget cannot be met."""
+    from toolkit.calib import recalibrate
+
+    settings = {name: value for name, value in context.params.items() if name != "as_json"}
+    show(recalibrate.calibrate(**settings, progress=terminal.progress()), as_json, _describe_calibration)
+
+
+def _describe_demo(report: "DemoReport") -> None:
+    from toolkit.cli.predicting import describe_explanation
+    from toolkit.cli.profile import describe_profile
+
+    say(
+        "The demo's data is generated: made-up support tickets, so its accuracy says nothing about real text."
+    )
+    for title, describe in (
+        ("train", lambda: _describe_training(report.train)),
+        ("export", lambda: _describe_export(report.export)),
+        ("parity", lambda: _describe_parity(report.export.parity)),
+        ("profile", lambda: describe_profile(report.profile)),
+        *(("explain", lambda found=found: describe_explanation(found)) for found in report.explanations),
+    ):
+        say(f"\n== {title}")
+        describe()
+
+
+def demo(
+    out: Annotated[Path | None, Option(help="Keep the sample, run and bundle in this folder.")] = None,
+    force: o.Force = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """Train, export, check, profile and explain, on a generated sample."""
+    from toolkit.demo import run_demo
+
+    with tempfile.TemporaryDirectory(prefix="toolkit-demo-") as scratch:
+        report = run_demo(out or scratch, force=force, progress=terminal.progress())
+    if as_json:
+        terminal.write_json(
+            vars(report) | {"explanations": [found.to_dict() for found in report.explanations]}
+        )
+    else:
+        _describe_demo(report)
+    if out is None:
+        terminal.note("\nThose files were temporary. Add --out DIR to keep them.")

@@ -1,0 +1,24 @@
+"""Arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+BundlePath = Annotated[Path, Argument(metavar="BUNDLE", help="A bundle's folder or zip archive.")]
+Data = Annotated[
+    str, Argument(metavar="DATA", help="A file, a folder per class, - for standard input, or hf:NAME.")
+]
+Backend = Annotated[
+    str | None, Option(help="cpu, cuda, ort-tensorrt or tensorrt. The default follows the bundle's target.")
+]
+Threads = Annotated[int, Option(min=1, max=256, help="Threads that share a batch.")]
+Stage = Annotated[str, Option(help="cascade, or gate, reader or teacher for that stage's own answer.")]
+AsJson = Annotated[bool, Option("--json", help="Put only JSON on standard output.")]
+Force = Annotated[bool, Option("--force", help="Replace what this toolkit wrote at --out before.")]
+TextColumns = Annotated[list[str] | None, Option("--text-column", help="Repeat it to join several columns.")]
+LabelColumn = Annotated[str | None, Option(help="Found by its usual names if not given.")]
+Window = Annotated[int | None, Option("-R", help="Units read between shuttles.")]
+Shuttles = Annotated[int | None, Option("-N", help="Shuttles allowed in a text.")]
+BatchSize = Annotated[int, Option(min=1, help="The batch size at which latency is measured.")]
+Texts = Annotated[int, Option(min=1, help="The most rows to use, drawn at random.")]

@@ -1,0 +1,125 @@
+"""`eval`: accuracy, by class and by stage."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from toolkit.data.examples import Source, read_examples
+from toolkit.runtime import Classifier, Prediction
+from toolkit.runtime.progress import Progress
+from toolkit.runtime.question import Item
+
+_CALIBRATION_BINS = 10
+_STEP_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class ClassFigures:
+    rows: int
+    precision: float
+    recall: float
+    f1: float
+
+
+@dataclass(frozen=True)
+class ConfidenceBin:
+    low: float
+    high: float
+    rows: int
+    confidence: float
+    accuracy: float
+
+
+@dataclass(frozen=True)
+class EvalReport:
+    backend: str
+    stage: str
+    rows: int
+    accuracy: float
+    macro_f1: float | None  # None for cloze
+    calibration_error: float
+    read_fraction: float
+    stage_share: dict[str, float]
+    per_class: dict[str, ClassFigures]
+    unknown_labels: dict[str, int]  # labels that the model never saw; their rows count as wrong
+    training_rows: int  # rows that the model was trained on, which flatter it
+
+
+def confidence_bins(confidence: np.ndarray, right: np.ndarray) -> list[ConfidenceBin]:
+    """The bins, of equal width, that have any rows."""
+    places = np.minimum(confidence * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
+    bins = []
+    for place in np.unique(places).tolist():
+        inside = places == place
+        edges = (place / _CALIBRATION_BINS, (place + 1) / _CALIBRATION_BINS)
+        bins.append(
+            ConfidenceBin(
+                *edges, int(inside.sum()), float(confidence[inside].mean()), float(right[inside].mean())
+            )
+        )
+    return bins
+
+
+def stage_share(classifier: Classifier, predictions: Sequence[Prediction]) -> dict[str, float]:
+    counts = Counter(prediction.stage for prediction in predictions)
+    return {spec.name: counts[spec.name] / len(predictions) for spec in classifier.bundle.manifest.stages}
+
+
+def read_fraction(predictions: Sequence[Prediction]) -> float:
+    return sum(p.tokens_read for p in predictions) / max(sum(p.tokens_total for p in predictions), 1)
+
+
+def predict_all(
+    classifier: Classifier, items: Sequence[Item], stage: str, progress: Progress | None = None
+) -> list[Prediction]:
+    starts = (progress or Progress()).track(range(0, len(items), _STEP_ROWS), "classifying")
+    return [p for start in starts for p in classifier.predict_batch(items[start : start + _STEP_ROWS], stage)]
+
+
+def _per_class(classes: Sequence[str], truth: Sequence[str], found: Sequence[str]) -> dict[str, ClassFigures]:
+    wanted, given = Counter(truth), Counter(found)
+    hits = Counter(label for label, answer in zip(truth, found, strict=True) if label == answer)
+    return {
+        label: ClassFigures(
+            wanted[label],
+            hits[label] / max(given[label], 1),
+            hits[label] / max(wanted[label], 1),
+            2 * hits[label] / (wanted[label] + given[label]),
+        )
+        for label in classes
+        if wanted[label] or given[label]
+    }
+
+
+def evaluate(
+    classifier: Classifier,
+    data: Source,
+    *,
+    stage: str = "cascade",
+    text_columns: Sequence[str] = (),
+    label_column: str | None = None,
+    progress: Progress | None = None,
+) -> EvalReport:
+    """Score the cascade, or one stage, on labelled rows."""
+    examples = read_examples(data, classifier.bundle.manifest, text_columns, label_column)
+    predictions = predict_all(classifier, examples.items, stage, progress)
+    truth, found = examples.labels or [], [prediction.label for prediction in predictions]
+    right = np.array([label == answer for label, answer in zip(truth, found, strict=True)])
+    bins = confidence_bins(np.array([prediction.confidence for prediction in predictions]), right)
+    unknown = examples.unknown_labels(classifier.labels)
+    per_class = _per_class([*classifier.labels, *unknown], truth, found)
+    return EvalReport(
+        backend=classifier.backend.name,
+        stage=stage,
+        rows=len(examples),
+        accuracy=float(right.mean()),
+        macro_f1=float(np.mean([figures.f1 for figures in per_class.values()])) if per_class else None,
+        calibration_error=sum(b.rows * abs(b.accuracy - b.confidence) for b in bins) / len(right),
+        read_fraction=read_fraction(predictions),
+        stage_share=stage_share(classifier, predictions),
+        per_class=per_class,
+        unknown_labels={label: per_class[label].rows for label in unknown},
+        training_rows=int(classifier.bundle.trained_on(examples.keys()).sum()),
+    )

@@ -1,0 +1,102 @@
+"""`predict`: one result for each record of a file or stream, in flat memory."""
+
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from toolkit import data
+from toolkit.runtime import Classifier, InputError, Prediction, inputs
+from toolkit.runtime.question import Item
+
+_CHUNK_ROWS = 4096
+
+
+class Outcome(NamedTuple):
+    records: int
+    refused: int
+
+
+def _columns(predictions: Sequence[Prediction], top_k: int | None) -> dict[str, list[Any]]:
+    columns = {
+        name: list(map(attrgetter(name), predictions)) for name in Prediction.FIELDS if name != "scores"
+    }
+    rows = map(zip, map(attrgetter("labels"), predictions), map(attrgetter("probabilities"), predictions))
+    columns["scores"] = list(map(dict, map(Prediction.top, predictions, repeat(top_k)) if top_k else rows))
+    return {name: columns[name] for name in Prediction.FIELDS}
+
+
+def _with_refusals(
+    classifier: Classifier, items: Sequence[Item], errors: dict[int, str], stage: str, top_k: int | None
+) -> dict[str, list[Any]]:
+    for row, item in enumerate(items):
+        try:
+            inputs.size_of(item, classifier.bundle.manifest.task)
+        except InputError as error:
+            errors.setdefault(row, str(error))
+    answered = _columns(
+        classifier.predict_batch([x for row, x in enumerate(items) if row not in errors], stage), top_k
+    )
+    columns = {}
+    for name, values in answered.items():
+        remaining = iter(values)
+        columns[name] = [None if row in errors else next(remaining) for row in range(len(items))]
+    return columns | {"error": [errors.get(row) for row in range(len(items))]}
+
+
+def _chunks(
+    classifier: Classifier, source: str | Path | Sequence[str], text_columns: Sequence[str]
+) -> Iterator[tuple[data.Chunk, Sequence[Item]]]:
+    manifest = classifier.bundle.manifest
+    if not isinstance(source, str | Path):
+        if manifest.task == "cloze":
+            raise InputError("This is a cloze model. Give it a file of questions with --input.")
+        yield data.Chunk(list(source)), source
+    elif manifest.task == "cloze":
+        questions = data.read_questions(source)
+        yield data.Chunk([question.query for question in questions]), questions
+    else:
+        remembered = data.Columns(manifest.text_columns, manifest.label_column)
+        for chunk in data.read_records(source, text_columns, remembered=remembered, chunk_rows=_CHUNK_ROWS):
+            yield chunk, chunk.texts
+
+
+def predict_to(
+    classifier: Classifier,
+    source: str | Path | Sequence[str],
+    output: str | Path | None = None,
+    *,
+    stage: str = "cascade",
+    top_k: int | None = None,
+    text_columns: Sequence[str] = (),
+) -> Outcome:
+    """Classify a file, `-` or a list of texts into a JSON Lines, CSV or TSV file, or to standard output.
+
+    A record that cannot be classified gets an `error` in place of an answer. `top_k` keeps the best scores only.
+    """
+    if (
+        isinstance(source, str | Path)
+        and output
+        and Path(output).exists()
+        and Path(output).resolve() == Path(source).resolve()
+    ):
+        raise InputError(f"--output would replace the input, {source}. Name another file.")
+    classifier.predict_batch([], stage)  # an unknown stage is no fault of any record
+    records = refused = 0
+    with data.open_results(output) as writer:
+        for chunk, items in _chunks(classifier, source, text_columns):
+            errors = dict(chunk.errors)
+            if (
+                errors
+                or max(map(len, chunk.texts), default=0) > inputs.MAX_CHARACTERS
+                or items is not chunk.texts
+            ):
+                columns = _with_refusals(classifier, items, errors, stage, top_k)
+                if not errors:
+                    del columns["error"]
+            else:
+                columns = _columns(classifier.predict_batch(items, stage), top_k)
+            writer.write(chunk, columns)
+            records, refused = records + len(chunk), refused + len(errors)
+    return Outcome(records, refused)

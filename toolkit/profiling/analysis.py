@@ -1,0 +1,83 @@
+"""`analyse`: both papers' analyses of one bundle, as data and as plots."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from toolkit.data.examples import Examples
+from toolkit.evaluation.shuttles import ShuttleAnalysis, analyse_shuttles
+from toolkit.profiling.routing import RoutingAnalysis, analyse_routing, outcomes
+from toolkit.runtime import Classifier, InputError
+from toolkit.runtime.atomic import atomic_file
+
+_MAPPED_TEXTS = 1500
+_FEWEST_MAPPED = 10
+
+
+@dataclass(frozen=True)
+class Analysis:
+    backend: str
+    rows: int
+    shuttles: ShuttleAnalysis | None  # None if the reader reads everything
+    routing: RoutingAnalysis | None  # None without a gate or without labels
+
+
+def hidden_layers(classifier: Classifier, examples: Examples) -> dict[str, np.ndarray]:
+    """Each text's last hidden layer in every network that has one; the n-gram gate is linear and has none."""
+    stages, spec = classifier.stages, classifier.bundle.manifest.reader
+    layers: dict[str, list[np.ndarray]] = {}
+    for part in classifier.batches(examples.items):
+        batch = stages.encode(part)
+        gate, state = (
+            stages.gate_graph(batch.tokens),
+            stages.reader.read(stages.guide(batch), with_state=True).state,
+        )
+        assert state is not None
+        found = {"gate": gate.get("hidden"), "decision network": gate.get("decision_hidden")}
+        found["reader"] = state.reshape(batch.rows, 2 * spec.layers, -1)[:, -2, : spec.hidden]
+        for name, layer in found.items():
+            if layer is not None:
+                layers.setdefault(name, []).append(layer)
+    return {name: np.vstack(parts).astype(np.float32) for name, parts in layers.items()}
+
+
+def _draw(path: Path, classifier: Classifier, examples: Examples, analysis: Analysis) -> None:
+    from toolkit.profiling import plots
+
+    panels = plots.panels_for(analysis.routing, analysis.shuttles)
+    if analysis.routing and len(examples) >= _FEWEST_MAPPED:
+        mapped = examples.take(range(min(len(examples), _MAPPED_TEXTS)))
+        found = (classifier.predict_batch(mapped.items, stage) for stage in ("gate", "reader"))
+        kinds = outcomes(
+            *(np.array([p.label for p in predictions]) == mapped.labels for predictions in found)
+        )
+        panels += [
+            plots.hidden_map(name, layer, kinds) for name, layer in hidden_layers(classifier, mapped).items()
+        ]
+    with atomic_file(path) as draft:
+        plots.sheet(panels).savefig(draft, format=path.suffix[1:].lower())
+
+
+def analyse(
+    classifier: Classifier, examples: Examples, *, batch_size: int = 1, plots: str | Path | None = None
+) -> Analysis:
+    """`plots` names a PNG, SVG or PDF file to draw in."""
+    if plots is not None and Path(plots).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"--plots must end in .png, .svg or .pdf, unlike {plots}.")
+    manifest = classifier.bundle.manifest
+    analysis = Analysis(
+        backend=classifier.backend.name,
+        rows=len(examples),
+        shuttles=analyse_shuttles(classifier, examples.items) if manifest.reader.head else None,
+        routing=analyse_routing(classifier, examples, batch_size)
+        if manifest.gate and examples.labels
+        else None,
+    )
+    if plots is not None:
+        if not (analysis.shuttles or analysis.routing):
+            raise InputError(
+                "There is nothing to plot: that takes a reader that shuttles, or a gate and labels."
+            )
+        _draw(Path(plots), classifier, examples, analysis)
+    return analysis

@@ -1,0 +1,128 @@
+"""The plots, each a function that draws on one set of axes. No user's text reaches them."""
+
+import io
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from toolkit.evaluation.shuttles import ShuttleAnalysis
+from toolkit.profiling.profile import ProfileReport
+from toolkit.profiling.routing import OUTCOMES, RoutingAnalysis
+from toolkit.runtime.errors import needs_extra
+
+with needs_extra("tools"):
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+Panel = Callable[[Axes], None]
+
+_OUTCOME_COLOURS = ("#b8c4cc", "#0072b2", "#e69f00", "#c0392b")
+_PANEL_INCHES = (5.2, 3.4)
+
+
+def frontier(routing: RoutingAnalysis) -> Panel:
+    def draw(axes: Axes) -> None:
+        points, chosen = routing.frontier, routing.operating_point
+        axes.plot([p.latency_ms * 1000 for p in points], [p.accuracy for p in points], label="all thresholds")
+        axes.plot(chosen.latency_ms * 1000, chosen.accuracy, "o", color="#c0392b", label="this bundle")
+        axes.set(title="Accuracy against latency", xlabel=f"µs a text, batch {routing.batch_size}")
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+    return draw
+
+
+def strategies(routing: RoutingAnalysis) -> Panel:
+    def draw(axes: Axes) -> None:
+        for name, strategy in routing.strategies.items():
+            axes.plot(strategy.time_saved, strategy.accuracy, label=f"{name} (SUC {strategy.suc:.1%})")
+        axes.set(title="Accuracy against time saved", xlabel="share of the reader's time saved")
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+    return draw
+
+
+def confidence(routing: RoutingAnalysis) -> Panel:
+    def draw(axes: Axes) -> None:
+        for stage, bins in routing.confidence_bins.items():
+            axes.plot([b.confidence for b in bins], [b.accuracy for b in bins], "o-", label=stage)
+        axes.axline((1, 1), slope=1, color="grey", linewidth=0.6)
+        axes.set(title="Accuracy by confidence", xlabel="mean confidence in the bin")
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+    return draw
+
+
+def distances(moves: ShuttleAnalysis) -> Panel:
+    def draw(axes: Axes) -> None:
+        axes.bar(range(1, len(moves.distance_by_shuttle) + 1), moves.distance_by_shuttle)
+        title = (
+            f"Shuttles: {moves.backward_ratio:.0%} backward, {moves.total_distance:.0f} {moves.unit}s a text"
+        )
+        axes.set(title=title, xlabel="i-th shuttle", ylabel=f"mean distance in {moves.unit}s")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+    return draw
+
+
+def latencies(timed: ProfileReport) -> Panel:
+    def draw(axes: Axes) -> None:
+        for batch in timed.batches:
+            axes.plot(batch.percentiles_ms, np.arange(1, 101) / 100, label=f"batch {batch.batch_size}")
+        axes.set(title="Latency of a call", xlabel="ms", xscale="log", ylabel="calls at least this fast")
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+    return draw
+
+
+def time_by_part(timed: ProfileReport) -> Panel:
+    def draw(axes: Axes) -> None:
+        names, left = [f"batch {batch.batch_size}" for batch in timed.batches], np.zeros(len(timed.batches))
+        for part in timed.batches[0].split_ms:
+            widths = np.array([batch.split_ms.get(part, 0) * 1000 for batch in timed.batches])
+            axes.barh(names, widths, left=left, label=part)
+            left += widths
+        axes.set(title="Time by stage, on the Python loop", xlabel="µs a text")
+
+    return draw
+
+
+def hidden_map(name: str, layer: np.ndarray, outcomes: np.ndarray) -> Panel:
+    def draw(axes: Axes) -> None:
+        with needs_extra("tools"):
+            from sklearn.manifold import TSNE
+
+        places = TSNE(perplexity=min(30, len(layer) / 4), init="random", random_state=0).fit_transform(layer)
+        for index, (outcome, colour) in enumerate(zip(OUTCOMES, _OUTCOME_COLOURS, strict=True)):
+            axes.scatter(*places[outcomes == index].T, s=6, color=colour, label=outcome)
+        axes.set(title=f"t-SNE of the {name}'s hidden layer", xticks=[], yticks=[])
+
+    return draw
+
+
+def panels_for(routing: RoutingAnalysis | None, moves: ShuttleAnalysis | None) -> list[Panel]:
+    panels = [frontier(routing), strategies(routing), confidence(routing)] if routing else []
+    return panels + ([distances(moves)] if moves else [])
+
+
+def sheet(panels: Sequence[Panel]) -> Figure:
+    columns = min(len(panels), 2)
+    rows = math.ceil(len(panels) / columns)
+    figure = Figure((_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows), layout="constrained")
+    for place, draw in enumerate(panels, 1):
+        axes = figure.add_subplot(rows, columns, place)
+        draw(axes)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.title.set_fontsize(11)
+        if axes.get_legend_handles_labels()[0]:
+            axes.legend(fontsize=8)
+    return figure
+
+
+def as_svg(panel: Panel) -> bytes:
+    buffer = io.BytesIO()
+    sheet([panel]).savefig(
+        buffer, format="svg", metadata={"Creator": None, "Date": None, "Format": None, "Type": None}
+    )
+    return buffer.getvalue()

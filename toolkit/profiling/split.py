@@ -1,0 +1,95 @@
+"""Where a text's time goes, and how much work is done: the Python loop under a stopwatch."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+from toolkit.runtime import Classifier
+from toolkit.runtime.backends import Backend, Workspace
+from toolkit.runtime.passes import Arrays
+from toolkit.runtime.question import Item
+from toolkit.runtime.stages import Stages
+
+T = TypeVar("T")
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = defaultdict(float)
+        self.calls: Counter[str] = Counter()
+
+    def timing(self, part: str, function: Callable[..., T]) -> Callable[..., T]:
+        def timed(*arguments: Any) -> T:
+            began = time.perf_counter()
+            result = function(*arguments)
+            self.seconds[part] += time.perf_counter() - began
+            self.calls[part] += 1
+            return result
+
+        return timed
+
+
+class _TimedWorkspace(Workspace):
+    def __init__(self, inner: Workspace, stopwatch: Stopwatch) -> None:
+        self._inner, self._stopwatch = inner, stopwatch
+
+    def put(self, arrays: Arrays) -> None:
+        self._inner.put(arrays)
+
+    def run(self, graph: str) -> None:
+        self._stopwatch.timing("cell" if graph.startswith("cell") else "head", self._inner.run)(graph)
+
+    def get(self, *names: str) -> list[np.ndarray]:
+        return self._inner.get(*names)
+
+    def drop_rows(self, finished: np.ndarray) -> None:
+        self._inner.drop_rows(finished)
+
+
+class _TimedBackend:
+    def __init__(self, inner: Backend, stopwatch: Stopwatch) -> None:
+        self._inner, self._stopwatch = inner, stopwatch
+
+    @contextmanager
+    def workspace(self) -> Iterator[Workspace]:
+        with self._inner.workspace() as space:
+            yield _TimedWorkspace(space, self._stopwatch)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._inner, name)
+
+
+def time_split_ms(
+    classifier: Classifier, items: Sequence[Item], batch_size: int, stage: str
+) -> dict[str, float]:
+    """Milliseconds a text in each part, on one thread. `head` is the shuttle head and the task head.
+
+    The composed graph and the short cut for single texts cannot be timed from inside, so this takes the plain
+    path, and at batch size 1 its total is above the real latency.
+    """
+    stopwatch = Stopwatch()
+    backend: Any = _TimedBackend(classifier.backend, stopwatch)
+    stages = Stages(classifier.bundle, backend, composed=False)
+    for method, part in (
+        ("encode", "tokenising"),
+        ("gate", "gate"),
+        ("guide", "gate"),
+        ("teacher", "teacher"),
+    ):
+        setattr(stages, method, stopwatch.timing(part, getattr(stages, method)))
+    watched = classifier.with_stages(classifier.bundle.manifest.stages)
+    watched.stages, watched.threads = stages, 1
+    watched.predict_batch(items[:batch_size], stage)
+    stopwatch.seconds.clear()
+    began = time.perf_counter()
+    for start in range(0, len(items), batch_size):
+        watched.predict_batch(items[start : start + batch_size], stage)
+    total = time.perf_counter() - began
+    parts = dict.fromkeys(("tokenising", "gate", "cell", "head"), 0.0) | stopwatch.seconds
+    return {
+        part: s * 1000 / len(items) for part, s in (parts | {"host": total - sum(parts.values())}).items()
+    }
