@@ -1,10 +1,12 @@
 """The cache of TensorRT engines, which are built on the device that runs them."""
 
 import hashlib
+import logging
 import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -15,7 +17,6 @@ from toolkit.runtime.backends.frame import Frame
 from toolkit.runtime.backends.gpu import GpuBackend
 from toolkit.runtime.errors import BackendError
 from toolkit.runtime.manifest import Precision
-from toolkit.runtime.progress import Progress
 
 T = TypeVar("T")
 
@@ -32,7 +33,8 @@ class Recipe(NamedTuple):
     shapes: dict[str, tuple[int, ...]]  # of the inputs with a size that the graph leaves open
 
 
-class Engine(NamedTuple):
+@dataclass(frozen=True)
+class Engine:
     graph: str
     batch_size: int
     file: str
@@ -51,7 +53,9 @@ class EngineCache:
     def __init__(self, backend: GpuBackend, versions: dict[str, str]) -> None:
         self.folder = Path(backend.options.cache_dir or default_folder()).expanduser()
         self.engines: list[Engine] = []
-        self._bundle, self._progress = backend.bundle, backend.options.progress or Progress()
+        self._bundle, progress = backend.bundle, backend.options.progress
+        # A build can take minutes, so it is never silent.
+        self._note = progress.note if progress else logging.getLogger(__name__).warning
         tf32 = os.environ.get("NVIDIA_TF32_OVERRIDE")  # TensorRT holds an engine to its value at the build
         self._setting = [backend.name, backend.device.identity, versions, tf32, BUILD_MEMORY_BYTES]
 
@@ -79,9 +83,7 @@ class EngineCache:
                 loaded = load(recipe, stored[_DIGEST_BYTES:])
         built = loaded is None
         if loaded is None:
-            self._progress.note(
-                f"Building the {graph} engine for batches of {frame.rows}. This is done once."
-            )
+            self._note(f"Building the {graph} engine for batches of {frame.rows}. This is done once.")
             loaded = load(recipe, self._store(path, lambda: build(recipe)))
         self.engines.append(Engine(graph, frame.rows, str(path), built, time.perf_counter() - began))
         return loaded

@@ -98,9 +98,10 @@ class GpuBackend(Backend):
         """Capture the CUDA graphs that the control loop asks for, on rows that read nothing."""
         manifest = self.bundle.manifest
         walks = manifest.reader.passes
-        sequences = [(walk.cell,) for walk in walks] + [(walk.cell, walk.head) for walk in walks if walk.head]
-        if "answer" in device_graphs(manifest):
-            sequences += [("answer",), (walks[-1].cell, "answer")]
+        sequences: list[tuple[str, ...]] = [(graph,) for graph in device_graphs(manifest)]
+        sequences += [(walk.cell, walk.head) for walk in walks if walk.head]
+        if ("answer",) in sequences:
+            sequences.append((walks[-1].cell, "answer"))
         with self.workspace():
             for frame in self.frames:
                 self.device.upload(frame.address, np.zeros(frame.size, np.uint8))
