@@ -30,6 +30,7 @@ from toolkit.runtime import Bundle, Classifier, ToolkitError
 from toolkit.runtime.backends import BACKENDS
 from toolkit.runtime.backends.gpu import GpuBackend
 from toolkit.runtime.manifest import Precision, StageSpec
+from toolkit.runtime.question import Item
 
 TARGETS = {"reader": 2, "cascade": 8}
 
@@ -37,12 +38,12 @@ TARGETS = {"reader": 2, "cascade": 8}
 IMDB_LOG_TOKENS = (5.42, 0.64)  # mean and standard deviation
 IMDB_GATE_SHARE = 0.93
 IMDB_READ_FRACTION = {"reader": 0.40, "cascade": 0.041}
-IMDB_MODEL = {"R": 32, "K": 32, "N": 6, "hidden": 128, "embedding": 128}
+IMDB_MODEL: dict[str, Any] = {"R": 32, "K": 32, "N": 6, "hidden": 128, "embedding": 128}
 
 
 class Workload(NamedTuple):
     bundles: dict[str, Bundle]  # by stage
-    texts: list[str]
+    texts: Sequence[Item]
 
 
 def generate_texts(count: int, seed: int) -> Dataset:
@@ -74,7 +75,7 @@ def generated_workload(count: int, precision: Precision) -> Workload:
     texts = list(generate_texts(count, seed=2).texts)
 
     def bundle_with(sure_enough: float, threshold: float, precision: Precision = "fp32") -> Bundle:
-        run.model.reader.head(0).sure_enough.fill_(sure_enough)
+        run.model.reader.head(0).get_buffer("sure_enough").fill_(sure_enough)
         stages = (StageSpec(name="gate", threshold=threshold), StageSpec(name="reader", mix=(1, 1)))
         return build_bundle(run, "gpu", precision).changed(stages=stages)
 
@@ -109,7 +110,7 @@ class TorchLstm:
         manifest, self._tokenizer = classifier.bundle.manifest, classifier.stages.tokenizer
         spec, self._torch, self._device = manifest.reader, torch, device
         # PyTorch has no int8 LSTM for a GPU, so fp16 stands for it.
-        kind = {
+        kind: dict[str, Any] = {
             "device": device,
             "dtype": torch.float32 if manifest.precision == "fp32" or device == "cpu" else torch.float16,
         }

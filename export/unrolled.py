@@ -75,7 +75,7 @@ def write_unrolled_cell(
         )
         # The inputs of all steps take one product; only the recurrent one is left for each step.
         driven = _product(vectors, inputs, np.add(*biases).astype(dtype), reaches[layer])
-        (h, c), outputs = before[2 * layer : 2 * layer + 2], []
+        (h, c), outputs = before[2 * layer : 2 * layer + 2], list[Value]()
         for drive, live in zip(graph.ops("Split", spec.width, driven, axis=0), reading, strict=True):
             # A caller may hand in any state, so the first step covers all that `h` can be.
             reach = 1.0 if ranges and not outputs else reaches[layer + 1]

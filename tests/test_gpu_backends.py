@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from standins.fixtures import GPU_BACKENDS, KINDS, held_out, parity, scores
+from standins.bundles import GPU_BACKENDS, KINDS, held_out, parity, scores
 
 from toolkit.profiling.probe import check_arithmetic, probe_bundle
 from toolkit.runtime import BackendError, Classifier, InputError

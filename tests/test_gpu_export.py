@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from standins.fixtures import KINDS, held_out, parity
+from standins.bundles import KINDS, held_out, parity
 from standins.operators import ACCEPTED
 
 from toolkit.calib.ranges import best_range, hidden_ranges

@@ -60,8 +60,8 @@ class Device:
             self._own("cudaStreamDestroy", "cudaStreamCreateWithFlags", self._cuda.cudaStreamNonBlocking)
         )
         self._staging_address = int(self._own("cudaFreeHost", "cudaMallocHost", _STAGING_BYTES))
-        self._staging = np.frombuffer(
-            (ctypes.c_uint8 * _STAGING_BYTES).from_address(self._staging_address), np.uint8
+        self._staging = np.ctypeslib.as_array(
+            (ctypes.c_uint8 * _STAGING_BYTES).from_address(self._staging_address)
         )
         self._staged = 0  # pinned bytes that a queued copy may still use
 

@@ -62,7 +62,7 @@ def describe_jetson(state: "JetsonState") -> None:
 
 
 def _describe_doctor(report: "DoctorReport") -> None:
-    say(report.device + (f", JetPack {report.jetpack}" if report.jetpack else ""))
+    say(report.system + (f", JetPack {report.jetpack}" if report.jetpack else ""))
     for facts in filter(None, (report.gpu, report.versions)):
         say(", ".join(f"{name} {value}" for name, value in facts.items()))
     if report.jetson:

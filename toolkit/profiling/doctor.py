@@ -5,10 +5,8 @@ import tempfile
 from contextlib import closing
 from dataclasses import dataclass
 
-from toolkit.calib.timing import device_name
 from toolkit.profiling.probe import check_arithmetic, probe_bundle
 from toolkit.profiling.sensors import JetsonState, jetson_state
-from toolkit.runtime import ToolkitError
 from toolkit.runtime.backends import BACKENDS, machine, open_backend
 from toolkit.runtime.backends.gpu import GpuBackend
 from toolkit.runtime.progress import Progress
@@ -35,7 +33,7 @@ class BackendHealth:
 
 @dataclass(frozen=True)
 class DoctorReport:
-    device: str
+    system: str
     gpu: dict[str, str]
     jetpack: str | None
     jetson: JetsonState | None
@@ -61,7 +59,7 @@ def _clashes(versions: dict[str, str]) -> list[str]:
 
 def doctor(progress: Progress | None = None) -> DoctorReport:
     """Start each backend on a tiny graph, building its engines afresh, and check what it computes."""
-    backends, gpu = [], {}
+    backends, gpu = [], dict[str, str]()
     for name in (progress or Progress()).track(BACKENDS, "starting backends"):
         try:
             with (
@@ -71,12 +69,12 @@ def doctor(progress: Progress | None = None) -> DoctorReport:
                 gpu |= backend.device.identity if isinstance(backend, GpuBackend) else {}
                 check_arithmetic(backend)
             works, detail = True, backend.provider
-        except ToolkitError as error:
+        except Exception as error:  # a half-removed library fails in any way
             works, detail = False, str(error)
         backends.append(BackendHealth(name, works, detail, machine.install_line(name)))
     versions, release = machine.installed(*_PACKAGES), machine.l4t_release()
     return DoctorReport(
-        device=device_name(),
+        system=platform.platform(),
         gpu=gpu,
         jetpack=f"{machine.jetpack() or 'unknown'} (L4T {release[0]}.{release[1]})" if release else None,
         jetson=jetson_state(),
