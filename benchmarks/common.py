@@ -1,12 +1,20 @@
-"""What the benchmark scripts share: the data folder's layout, and output."""
+"""What the benchmark scripts share: the data folder's layout, models that are trained once, and output."""
 
+import argparse
+import json
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from toolkit.data.examples import Examples, read_examples
+from toolkit.runtime.encoding import Tokenizer
 from toolkit.runtime.progress import Progress
+from toolkit.runtime.question import Item
 
 _BOOKS = {"train": "books_train.txt.xz", "dev": "books_dev.txt.xz", "test": "cbt_test.txt.xz"}
 
@@ -34,3 +42,68 @@ def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> s
     return "\n".join(
         "| " + " | ".join("" if cell is None else str(cell) for cell in line) + " |" for line in lines
     )
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument(
+        "data", type=Path, help="a folder with NAME/train.parquet, dev.parquet and test.parquet"
+    )
+    parser.add_argument(
+        "--out", type=Path, default=Path("benchmarks/out"), help="models and results are kept here"
+    )
+    return parser
+
+
+def remembered(path: Path, compute: Callable[[], Any]) -> Any:
+    """A result that is worked out once and then read back, so that a script can resume."""
+    if not path.exists():
+        result = json.dumps(compute())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(result)
+    return json.loads(path.read_text())
+
+
+def trained(
+    run: Path, rows: Callable[[str], Examples | None], precision: str = "int8", **options: Any
+) -> Path:
+    """The bundle of the model at `run`, which is first trained on `rows("train")` if it is not there."""
+    from toolkit.export import export
+    from toolkit.training import train
+
+    if not run.exists():
+        print(f"Training {run}", file=sys.stderr, flush=True)
+        train(rows("train"), run, dev=rows("dev"), progress=Notes(), **options)
+    bundle = run.with_name(f"{run.name}-{precision}")
+    if not bundle.exists():
+        export(run, bundle, precision=precision, with_teacher="teacher" in options)
+    return bundle
+
+
+def default_bundle(
+    options: argparse.Namespace, name: str, reader: str = "shuttle", precision: str = "int8"
+) -> Path:
+    return trained(
+        options.out / name / reader,
+        lambda split: read_split(options.data, name, split),
+        precision,
+        reader=reader,
+    )
+
+
+def token_cap(lengths: np.ndarray, tokens: float) -> int:
+    """The cap on each text's tokens at which this many are read in all."""
+    return min(range(1, lengths.max() + 1), key=lambda cap: abs(np.minimum(lengths, cap).sum() - tokens))
+
+
+def shortened(examples: Examples, tokenizer: Tokenizer, cap: int, head_share: float) -> Examples:
+    """Each item with only its first and last tokens, `cap` in all."""
+    head = round(cap * head_share)
+
+    def cut(item: Item) -> Item:
+        text, spans = tokenizer.locate(item)
+        if len(spans) > cap:
+            text = text[: spans[head][0]] + (text[spans[head - cap][0] :] if head < cap else "")
+        return text if isinstance(item, str) else replace(item, passage=tuple(text.split("\n")))
+
+    return replace(examples, items=[cut(item) for item in examples.items])

@@ -7,28 +7,22 @@ call: train with --no-timing while the machine is busy, and call again when it i
 """
 
 import argparse
-import json
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
-from common import Notes, markdown_table, read_split
+from common import arguments, markdown_table, read_split, remembered, shortened, token_cap, trained
 
 from toolkit.calib.timing import mean_ms
 from toolkit.data.examples import Examples
 from toolkit.evaluation import evaluate
 from toolkit.evaluation.shuttles import analyse_shuttles
-from toolkit.export import export
+from toolkit.profiling.routing import analyse_routing
 from toolkit.runtime import Classifier
-from toolkit.runtime.encoding import Tokenizer
-from toolkit.runtime.question import Item
-from toolkit.training import train
 
 TIMED_TEXTS = 500
 FULL_EPOCHS = 20
+CLOZE_TEST_ROWS = 2500  # as many as CBT-NE has
 
 
 @dataclass(frozen=True)
@@ -129,82 +123,47 @@ TASKS = {
 FIXED_READERS = {"first": 1.0, "ends": 1 / 3}  # the share of the token budget that goes to the start
 
 
-def shortened(item: Item, tokenizer: Tokenizer, budget: int, head_share: float) -> Item:
-    """The item with only its first and last tokens, `budget` in all."""
-    text, spans = tokenizer.locate(item)
-    head = round(budget * head_share)
-    if len(spans) > budget:
-        text = text[: spans[head][0]] + (text[spans[head - budget][0] :] if head < budget else "")
-    return text if isinstance(item, str) else replace(item, passage=tuple(text.split("\n")))
-
-
 class Experiment:
     def __init__(self, name: str, options: argparse.Namespace) -> None:
         self.name, self.task, self.options = name, TASKS[name], options
-        self.out = options.out / name
+        self.out = options.out / "papers" / name
         self.rows = cache(self._rows)
 
     def _rows(self, split: str, reader: str = "lstm") -> Examples:
         if reader in FIXED_READERS:
-            whole, tokenizer = self.rows(split), self.load("shuttle").stages.tokenizer
-            budget = self.remembered("budget", self._budget)
-            return replace(
-                whole, items=[shortened(x, tokenizer, budget, FIXED_READERS[reader]) for x in whole.items]
+            cap = remembered(self.out / "cap.json", self._cap)
+            return shortened(
+                self.rows(split), self.load("shuttle").stages.tokenizer, cap, FIXED_READERS[reader]
             )
         if reader != "lstm":
             return self.rows(split)
-        examples = read_split(self.options.data, self.task.folder, split)
-        limits = {"train": self.task.train_rows, "dev": 500 if self.name == "cbt-ne" else 2000, "test": None}
-        limit = (
-            2500
-            if self.name == "cbt-ne" and split == "test"
-            else None
-            if self.options.full
-            else limits[split]
-        )
+        examples, cloze = read_split(self.options.data, self.task.folder, split), self.name == "cbt-ne"
+        limits = {} if self.options.full else {"train": self.task.train_rows, "dev": 500 if cloze else 2000}
+        limit = limits.get(split, CLOZE_TEST_ROWS if cloze and split == "test" else None)
         return examples.take(np.random.default_rng(0).permutation(len(examples))[:limit])
 
-    def _budget(self) -> int:
-        """The cap on a text's tokens at which as many are read, on the dev split, as the shuttle reads."""
-        predictions = self.load("shuttle").predict_batch(self.rows("dev").items)
-        lengths, read = (
-            np.array([p.tokens_total for p in predictions]),
-            sum(p.tokens_read for p in predictions),
-        )
-        return min(range(1, lengths.max() + 1), key=lambda cap: abs(np.minimum(lengths, cap).sum() - read))
-
-    def remembered(self, key: str, compute: Callable[[], Any]) -> Any:
-        path = self.out / f"{key}.json"
-        if not path.exists():
-            path.write_text(json.dumps(compute()))
-        return json.loads(path.read_text())
+    def _cap(self) -> int:
+        """The fixed readers get as many tokens as the shuttle reads on the dev split."""
+        seen = self.load("shuttle").predict_batch(self.rows("dev").items)
+        return token_cap(np.array([p.tokens_total for p in seen]), sum(p.tokens_read for p in seen))
 
     def load(self, reader: str, R: int | None = None, N: int | None = None) -> Classifier:
-        run, bundle = self.out / f"{reader}.run", self.out / reader
-        if not run.exists():
-            self._train(reader, run)
-        if not bundle.exists():
-            export(run, bundle, precision="fp32")
-        return Classifier.load(bundle, R=R, N=N)
-
-    def _train(self, reader: str, run: Path) -> None:
-        task, full, fixed = self.task, self.options.full, reader in FIXED_READERS
-        print(f"{self.name}: training {reader}", flush=True)
-        train(
-            self.rows("train", reader),
-            run,
-            dev=self.rows("dev", reader),
+        task, full, first = self.task, self.options.full, reader == "lstm"
+        bundle = trained(
+            self.out / reader,
+            lambda split: self.rows(split, reader),
+            "fp32",
             preset=self.name,
-            reader="lstm" if fixed else reader,
+            reader="lstm" if reader in FIXED_READERS else reader,
             gate="none",
-            epochs=FULL_EPOCHS if full else task.lstm_epochs if reader == "lstm" else task.epochs,
+            epochs=FULL_EPOCHS if full else task.lstm_epochs if first else task.epochs,
             batch_size=task.batch_size,
             rollouts=None if full else task.rollouts,
-            every_window=reader == "lstm",  # the full reader learns several times faster this way
-            embeddings=self.options.embeddings if reader == "lstm" and self.name != "ag" else None,
-            warm_start=None if reader == "lstm" else self.out / "lstm.run",
-            progress=Notes(),
+            every_window=first,  # the full reader learns several times faster this way
+            embeddings=self.options.embeddings if first and self.name != "ag" else None,
+            warm_start=None if first else self.out / "lstm",
         )
+        return Classifier.load(bundle, R=R, N=N)
 
     def _score(self, row: Row) -> dict[str, float]:
         classifier, test = self.load(row.reader, row.R, row.N), self.rows("test", row.reader)
@@ -226,7 +185,7 @@ class Experiment:
     def table(self) -> str:
         lines, full_read_ms = [], None
         for row in [*self.task.rows, *map(Row, FIXED_READERS)]:
-            ours = self.remembered(f"{row.reader}-{row.R}-{row.N}", lambda row=row: self._score(row))
+            ours = remembered(self.out / f"{row.reader}-{row.R}-{row.N}.json", partial(self._score, row))
             latency = None if self.options.no_timing else self._latency_ms(row)
             full_read_ms = full_read_ms or latency
             lines.append(
@@ -258,19 +217,14 @@ class Experiment:
 
 def skim_or_read(options: argparse.Namespace) -> str:
     """The post's SST-2 cascade. Its figures are on the dev split, so both splits are given."""
-    from toolkit.profiling.routing import analyse_routing
-
-    run, bundle = options.out / "sst2" / "cascade.run", options.out / "sst2" / "cascade"
-    splits = {name: read_split(options.data, "sst2", name) for name in ("dev", "test")}
-    if not run.exists():
-        phrases = read_split(options.data, "sst2", "train")
-        settings = {"strategy": "decision", "embeddings": options.embeddings, "progress": Notes()}
-        train(phrases, run, dev=splits["dev"], preset="sst2", **settings)
-    if not bundle.exists():
-        export(run, bundle, precision="fp32")
+    rows = cache(partial(read_split, options.data, "sst2"))
+    settings = {"preset": "sst2", "strategy": "decision", "embeddings": options.embeddings}
+    bundle = trained(options.out / "papers" / "sst2" / "cascade", rows, "fp32", **settings)
     if options.no_timing:
         return ""
-    found = [analyse_routing(Classifier.load(bundle), rows, batch_size=64) for rows in splits.values()]
+    found = [
+        analyse_routing(Classifier.load(bundle), rows(split), batch_size=64) for split in ("dev", "test")
+    ]
     lines = [
         [f"{name} accuracy", *(f"{a.accuracy[name] * 100:.1f}" for a in found), published]
         for name, published in (("gate", 82), ("reader", 88))
@@ -287,9 +241,7 @@ def skim_or_read(options: argparse.Namespace) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--out", type=Path, default=Path("benchmarks/out/papers"))
+    parser = arguments(__doc__)
     parser.add_argument("--task", action="append", choices=[*TASKS, "sst2"])
     parser.add_argument("--embeddings", help="a word2vec or GloVe file, or a Hugging Face model")
     parser.add_argument(
@@ -298,7 +250,6 @@ def main() -> None:
     parser.add_argument("--no-timing", action="store_true")
     options = parser.parse_args()
     for name in options.task or [*TASKS, "sst2"]:
-        (options.out / name).mkdir(parents=True, exist_ok=True)
         table = skim_or_read(options) if name == "sst2" else Experiment(name, options).table()
         print(f"\n### {name}\n\n{table}", flush=True)
 

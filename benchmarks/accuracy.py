@@ -1,0 +1,169 @@
+"""How accurate the defaults are: on four public sets, on awkward variations of them, and with a teacher.
+
+python benchmarks/accuracy.py DATA_FOLDER [--out DIR] [--part defaults|reader|awkward|teacher]...
+"""
+
+import argparse
+import lzma
+import re
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import peers
+import tuning
+from common import arguments, default_bundle, markdown_table, read_split, shortened, token_cap, trained
+from sklearn.metrics import f1_score
+
+from toolkit.calib.timing import mean_ms
+from toolkit.data import Dataset
+from toolkit.data.examples import Examples
+from toolkit.evaluation import evaluate
+from toolkit.runtime import Classifier
+
+Splits = dict[str, Examples]
+
+
+def percent(share: float) -> str:
+    return f"{share * 100:.1f}"
+
+
+def defaults(options: argparse.Namespace) -> str:
+    rows = []
+    for name in ("imdb", "sst2", "ag_news", "rotten_tomatoes"):
+        classifier, test = (
+            Classifier.load(default_bundle(options, name)),
+            read_split(options.data, name, "test"),
+        )
+        gate, reader, cascade = (
+            evaluate(classifier, test, stage=stage) for stage in ("gate", "reader", "cascade")
+        )
+        rows.append(
+            [
+                name,
+                *(percent(report.accuracy) for report in (cascade, gate, reader)),
+                percent(cascade.stage_share["reader"]),
+                " / ".join(f"{report.calibration_error:.3f}" for report in (cascade, gate, reader)),
+                f"{classifier.bundle.size_bytes / 1e6:.1f}",
+            ]
+        )
+    return markdown_table(
+        ["Set", "Cascade", "Gate", "Reader", "Passed on, %", "Calibration error of each", "MB"], rows
+    )
+
+
+def reader(options: argparse.Namespace) -> str:
+    """The guided reader on IMDB, against reading everything and against head plus tail at its budget."""
+    split = cache(lambda name: read_split(options.data, "imdb", name))
+    guided, full = (Classifier.load(default_bundle(options, "imdb", kind)) for kind in ("shuttle", "lstm"))
+    seen = guided.predict_batch(split("dev").items, "reader")
+    cap = token_cap(np.array([p.tokens_total for p in seen]), sum(p.tokens_read for p in seen))
+    cut = cache(lambda name: shortened(split(name), guided.stages.tokenizer, cap, 1 / 3))
+    ends = Classifier.load(trained(options.out / "imdb" / "ends", cut, reader="lstm", gate="none"))
+    lengths = np.array([p.tokens_total for p in guided.predict_batch(split("test").items, "gate")])
+    groups, rows = (np.ones(len(lengths), bool), lengths > np.percentile(lengths, 90)), []
+    for name, classifier, test in (
+        ("guided shuttle", guided, split),
+        ("full read", full, split),
+        ("head plus tail", ends, cut),
+    ):
+        found = classifier.predict_batch(test("test").items, "reader")
+        right, read = (
+            np.array([p.label for p in found]) == split("test").labels,
+            np.array([p.tokens_read for p in found]),
+        )
+        rows.append(
+            [name, *(percent(x) for g in groups for x in (right[g].mean(), read[g].sum() / lengths[g].sum()))]
+        )
+    return markdown_table(["Reader", "Accuracy", "Read, %", "Longest tenth: accuracy", "Read, %"], rows)
+
+
+def _news(options: argparse.Namespace, change: Callable[[Examples, str], Examples]) -> Splits:
+    return {split: change(read_split(options.data, "ag_news", split), split) for split in ("train", "test")}
+
+
+def _skewed(rows: Examples, split: str) -> Examples:
+    kept = {"World": 1, "Sports": 0.2, "Business": 0.05, "Sci/Tech": 0.02}
+    luck = np.random.default_rng(0).random(len(rows))
+    return rows.take(row for row, label in enumerate(rows.labels) if luck[row] < kept[label])
+
+
+def _without_spaces(rows: Examples, split: str) -> Examples:
+    rows = rows.take(range(4000 if split == "train" else len(rows)))
+    return Examples(["".join(text.split()) for text in rows.items], rows.labels)
+
+
+def _book_parts(options: argparse.Namespace) -> Splits:
+    """Which hundredth of a shelf of books is this paragraph from?"""
+    shelf = lzma.decompress((options.data / "cbt_ne" / "books_train.txt.xz").read_bytes()).decode()
+    texts = [" ".join(part.split()) for part in re.split(r"\n\s*\n", shelf) if 20 <= len(part.split()) <= 80]
+    rows = Examples(texts, [f"part-{row * 100 // len(texts)}" for row in range(len(texts))])
+    order = np.random.default_rng(0).permutation(len(rows))
+    return {"train": rows.take(order[3000:13000]), "test": rows.take(order[:3000])}
+
+
+def awkward(options: argparse.Namespace) -> str:
+    """We get one file and split it ourselves. fastText is tuned on the same held-out rows."""
+    cases: dict[str, Callable[[], Splits]] = {
+        "3,000 rows": lambda: _news(
+            options, lambda rows, split: rows.take(range(3000 if split == "train" else len(rows)))
+        ),
+        "100 classes": lambda: _book_parts(options),
+        "skewed 50 to 1": lambda: _news(options, _skewed),
+        "no spaces": lambda: _news(options, _without_spaces),
+    }
+    rows = []
+    for name, make in cases.items():
+        from toolkit.training.run import Run
+
+        splits, folder = make(), options.out / "awkward" / re.sub(r"\W+", "-", name)
+        classifier, test = (
+            Classifier.load(trained(folder / "shuttle", splits.get)),
+            splits["test"].as_dataset(),
+        )
+        whole, dev = splits["train"].as_dataset(), Run.load(folder / "shuttle").held_out.as_dataset()
+        held = set(dev.texts)
+        train: Dataset = whole.take(row for row, text in enumerate(whole.texts) if text not in held)
+        clean_up = "characters" if name == "no spaces" else "strip"
+        peer = peers.fasttext_system(str(tuning.tune_fasttext(folder, train, dev, clean_up)), clean_up)
+        answers = [p.label for p in classifier.predict_batch(test.texts)], peer.labels(peer.many(test.texts))
+        scores = [
+            percent(f1_score(test.labels, found, average=kind))
+            for kind in ("micro", "macro")
+            for found in answers
+        ]
+        rows.append([name, *scores, f"{classifier.bundle.size_bytes / 1e6:.1f}"])
+    return markdown_table(["Data", "Accuracy", "fastText", "Macro F1", "fastText", "MB"], rows)
+
+
+def teacher(options: argparse.Namespace) -> str:
+    settings = {"teacher": peers.DISTILBERT, "unlabelled": options.data / "imdb" / "train.parquet"}
+    bundle = trained(
+        options.out / "sst2" / "taught", lambda split: read_split(options.data, "sst2", split), **settings
+    )
+    classifier, test, rows = Classifier.load(bundle), read_split(options.data, "sst2", "test"), []
+    for stage in ("gate", "reader", "teacher", "cascade"):
+        report = evaluate(classifier, test, stage=stage)
+        shares = " / ".join(map(percent, report.stage_share.values())) if stage == "cascade" else ""
+        rows.append(
+            [
+                stage,
+                percent(report.accuracy),
+                f"{mean_ms(classifier, test.items, stage=stage) * 1000:,.0f}",
+                shares,
+            ]
+        )
+    return markdown_table(["Stage", "Accuracy", "µs a text", "Answered by each, %"], rows)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (defaults, reader, awkward, teacher)}
+    parser = arguments(__doc__)
+    parser.add_argument("--part", action="append", choices=parts)
+    options = parser.parse_args()
+    for name in options.part or parts:
+        print(f"\n### {name}\n\n{parts[name](options)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
