@@ -176,7 +176,7 @@ def fit_cascade(
         notes.append(
             f"Reading adds {f'only {gain:.2f} points' if gain else 'nothing'} here, so the gate answers every text."
         )
-    by_stage = {spec.name: share for spec, share in zip(stages, shares.tolist(), strict=True)}
+    by_stage = {str(spec.name): share for spec, share in zip(stages, shares.tolist(), strict=True)}
     return Fit(
         options.stages[choice],
         float(accuracy[choice]),

@@ -1,5 +1,6 @@
 """The step-wise cell: where its window lies, and its CPU form, with one LSTM node a layer."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ def state_width(spec: ReaderSpec) -> int:
     return 2 * spec.layers * (spec.hidden + spec.pinned)
 
 
-class Window(NamedTuple):
+@dataclass(frozen=True)
+class Window:
     """The tokens that one call of a cell reads."""
 
     tokens: Value

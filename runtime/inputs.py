@@ -1,6 +1,7 @@
 """Limits on what a `Classifier` takes. Input past them is refused, never cut short."""
 
 from collections.abc import Iterable
+from typing import cast
 
 from toolkit.runtime.errors import InputError
 from toolkit.runtime.manifest import Task
@@ -43,7 +44,7 @@ def checked(items: Iterable[Item], task: Task) -> tuple[list[Item], list[int]]:
     if len(batch) > MAX_BATCH:
         raise InputError(f"The batch has {len(batch):,} texts; the limit is {MAX_BATCH:,}. Send it in parts.")
     if task == "classify" and set(map(type, batch)) == {str}:
-        sizes = list(map(len, batch))
+        sizes = list(map(len, cast("list[str]", batch)))
         if max(sizes) <= MAX_CHARACTERS:
             return batch, sizes
     sizes = []

@@ -126,6 +126,12 @@ class Manifest(Index, frozen=True, kw_only=True):
                 len(stage.mix) != position + 1 for position, stage in enumerate(self.stages)
             ),
             "the class weights and the labels disagree": len(self.class_weights) not in (0, len(self.labels)),
+            "the labels and the graphs disagree": self.task == "classify"
+            and any(
+                graph.outputs["logits"].shape[1:] != (len(self.labels),)
+                for graph in self.graphs.values()
+                if "logits" in graph.outputs
+            ),
             "a guided reader has no n-gram gate": self.reader.head == "guided" and not linear,
             "the labels are too few or repeated": self.task == "classify"
             and not 2 <= len(self.labels) == len(set(self.labels)),

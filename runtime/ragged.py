@@ -57,7 +57,7 @@ class Ragged(NamedTuple):
     def sums(self, dtype: type) -> np.ndarray:
         """Each row's total; 0 for an empty row, which `reduceat` alone gets wrong."""
         filled = self.lengths > 0
-        totals = np.zeros((self.rows, *self.values.shape[1:]), dtype)
+        totals: np.ndarray = np.zeros((self.rows, *self.values.shape[1:]), dtype)
         totals[filled] = np.add.reduceat(self.values, self.offsets[:-1][filled], dtype=dtype)
         return totals
 

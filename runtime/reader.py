@@ -64,7 +64,8 @@ class Reader:
 
     def read(self, batch: Encoded, with_state: bool = False) -> Reading:
         """The Python loop over the cell and the head."""
-        windows, answer_inputs = [], self._task_inputs(batch)
+        windows: list[Windows] = []
+        answer_inputs = self._task_inputs(batch)
         with self._backend.workspace() as space:
             for walk in self.spec.passes:
                 if windows:  # the second pass needs the name `state` for itself

@@ -40,8 +40,8 @@ _from_bytes = int.from_bytes
 
 
 @cache
-def _special_characters() -> re.Pattern[str]:
-    return re.compile(f"[{_BLANK}]|([{_STANDALONE}])")
+def _character_classes() -> tuple[re.Pattern[str], re.Pattern[str]]:
+    return re.compile(f"[{_BLANK}]"), re.compile(f"([{_STANDALONE}])")
 
 
 @cache
@@ -59,7 +59,8 @@ def _spaced_bytes(text: str) -> bytes:
     text = normal_form(text).casefold()
     for fancy, plain in _TYPED_AS.items():
         text = text.replace(fancy, plain)
-    return " ".join(filter(None, _special_characters().split(text))).encode()
+    blank, standalone = _character_classes()
+    return " ".join(standalone.split(blank.sub(" ", text))).encode()
 
 
 def _hash_tokens(data: bytes) -> tuple[np.ndarray, np.ndarray]:
@@ -70,7 +71,7 @@ def _hash_tokens(data: bytes) -> tuple[np.ndarray, np.ndarray]:
     starts = edges.take(opening)
     sizes = edges[1:].take(opening) - starts
     eights = np.ndarray(len(data) - 8, "<u8", data, 1, (1,))  # the eight bytes at every position
-    ids = eights[starts] & _LOW_BYTES.take(sizes, mode="clip")
+    ids = eights.take(starts) & _LOW_BYTES.take(sizes, mode="clip")
     ids %= _MODULUS
     longer, done = (sizes > 8).nonzero()[0], 8
     while len(longer) and done < MAX_TOKEN_BYTES:

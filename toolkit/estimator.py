@@ -59,7 +59,7 @@ class ShuttleClassifier(ClassifierMixin, BaseEstimator):
         names, weights = [str(label) for label in self.classes_], self.class_weight
         if isinstance(weights, dict):
             weights = {str(label): weight for label, weight in weights.items()}
-        settings = {
+        settings: dict[str, Any] = {
             "reader": self.reader,
             "epochs": self.epochs,
             "class_weights": weights,

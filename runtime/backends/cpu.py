@@ -1,7 +1,6 @@
 """onnxruntime's CPU provider."""
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 import numpy as np
 
@@ -35,9 +34,9 @@ class CpuBackend(Backend):
     def __init__(self, bundle: Bundle, threads: int = 1) -> None:
         self.bundle = bundle
         self._threads = threads
-        self._sessions: dict[str, Any] = {}
+        self._sessions: dict[str, tuple[ort.InferenceSession, list[str]]] = {}
 
-    def _session(self, graph: str) -> ort.InferenceSession:
+    def _session(self, graph: str) -> tuple[ort.InferenceSession, list[str]]:
         if graph not in self._sessions:
             # Only the teacher is large enough to gain from threads inside one call.
             options = session_options(self.bundle, self._threads if graph == "teacher" else 1)
@@ -46,7 +45,12 @@ class CpuBackend(Backend):
                 session = ort.InferenceSession(self.bundle.graph_bytes(graph), options, [self.provider])
             except Exception as error:  # onnxruntime's errors share no narrower base
                 raise BundleError(f"onnxruntime cannot load the bundle's {graph} graph: {error}") from error
-            self._sessions[graph] = (session, list(self.bundle.manifest.graphs[graph].outputs))
+            outputs = [output.name for output in session.get_outputs()]
+            if outputs != list(self.bundle.manifest.graphs[graph].outputs):
+                raise BundleError(
+                    f"The bundle's {graph} graph does not have the outputs that its manifest lists."
+                )
+            self._sessions[graph] = (session, outputs)
         return self._sessions[graph]
 
     def call(self, graph: str, inputs: Arrays) -> list[np.ndarray]:
@@ -80,19 +84,24 @@ class HostWorkspace(Workspace):
         spec, live = self._backend.bundle.manifest.graphs[graph], self._live
         feeds = {}
         for name, tensor in spec.inputs.items():
-            array = self._arrays[name]
+            array = self._tensor(name)
             if live is not None and tensor.shape[:1] == ("batch",):
                 array = array.take(live, axis=0)
             feeds[name] = array.astype(tensor.dtype, copy=False)
-        for name, array in zip(spec.outputs, self._backend.call(graph, feeds), strict=True):
-            name = name.removeprefix("next_")
-            if live is not None:
-                array, update = self._arrays[name].copy(), array
+        for output, array in zip(spec.outputs, self._backend.call(graph, feeds), strict=True):
+            name = output.removeprefix("next_")
+            if live is not None and name != output:
+                array, update = self._tensor(name).copy(), array
                 array[live] = update
             self._arrays[name] = array
 
+    def _tensor(self, name: str) -> np.ndarray:
+        if name not in self._arrays:
+            raise BundleError(f"The bundle's graphs do not fit its manifest: nothing gives them {name}.")
+        return self._arrays[name]
+
     def get(self, *names: str) -> list[np.ndarray]:
-        return [self._arrays[name] for name in names]
+        return [self._tensor(name) for name in names]
 
     def drop_rows(self, finished: np.ndarray) -> None:
         self._live = (~finished).nonzero()[0] if finished.any() else None

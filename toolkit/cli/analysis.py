@@ -111,7 +111,8 @@ def _describe_analysis(report: "Analysis") -> None:
     say(f"{report.rows:,} rows, on backend {report.backend}.")
     if moves := report.shuttles:
         say(
-            f"\n{moves.shuttles_per_text:.2f} shuttles a text, {moves.backward_ratio:.0%} of them backward, over {moves.total_distance:.1f} {moves.unit}s in all."
+            f"\n{moves.shuttles_per_text:.2f} shuttles a text, {moves.backward_ratio:.0%} of them backward, "
+            f"over {moves.total_distance:.1f} {moves.unit}s in all."
         )
         rows = zip(moves.count_by_shuttle, moves.distance_by_shuttle, strict=True)
         table(

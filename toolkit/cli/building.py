@@ -60,7 +60,9 @@ def train(
     embeddings: Annotated[
         str | None, Option(help="A word2vec or GloVe file, or a Hugging Face model.")
     ] = None,
-    warm_start: Annotated[str | None, Option(help="A run on the same data to start the reader from.")] = None,
+    warm_start: Annotated[
+        str | None, Option(help="A run with the same labels to start the reader from.")
+    ] = None,
     teacher: Annotated[str | None, Option(help="A Hugging Face classifier or encoder to learn from.")] = None,
     unlabelled: Annotated[str | None, Option(help="Raw text for the teacher to label.")] = None,
     class_weight: Annotated[list[str] | None, Option(help="balanced, or LABEL=NUMBER, repeated.")] = None,
@@ -99,7 +101,8 @@ def _describe_parity(report: "ParityReport") -> None:
 def _describe_export(report: "ExportReport") -> None:
     say(f"Wrote {report.bundle} ({report.size_bytes / 1e6:.1f} MB, {report.precision} for {report.target}).")
     say(
-        f"It passed {len(report.parity.checks)} parity checks on {report.parity.texts:,} texts, on backend {report.parity.backend}."
+        f"It passed {len(report.parity.checks)} parity checks on {report.parity.texts:,} texts, "
+        f"on backend {report.parity.backend}."
     )
     say(
         " ".join(

@@ -80,7 +80,8 @@ def describe_explanation(found: "Explanation") -> None:
     verb = "would read" if answer.stage == "gate" else "read"
     spans = ", ".join(f"{start}-{end - 1}" for start, end in found.windows) or "none"
     say(
-        f"The reader {verb} tokens {spans} of {reader.tokens_total}; alone, it says {reader.label} ({reader.confidence:.1%})."
+        f"The reader {verb} tokens {spans} of {reader.tokens_total}; "
+        f"alone, it says {reader.label} ({reader.confidence:.1%})."
     )
     say(_marked(found, colour=sys.stdout.isatty()), checked=True)
 

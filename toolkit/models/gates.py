@@ -60,5 +60,5 @@ class MlpGate(nn.Module):
     @torch.no_grad()
     def scores(self, tokens: Ragged) -> StageScores:
         hidden = self.hidden(tokens)
-        trust = self.decision and (-self.decision(hidden)[:, 0]).sigmoid().cpu().numpy()
+        trust = (-self.decision(hidden)[:, 0]).sigmoid().cpu().numpy() if self.decision else None
         return StageScores(self.second(hidden).cpu().numpy(), trust)

@@ -95,7 +95,9 @@ def hidden_map(name: str, layer: np.ndarray, outcomes: np.ndarray) -> Panel:
 
         places = TSNE(perplexity=min(30, len(layer) / 4), init="random", random_state=0).fit_transform(layer)
         for index, (outcome, colour) in enumerate(zip(OUTCOMES, _OUTCOME_COLOURS, strict=True)):
-            axes.scatter(*places[outcomes == index].T, s=6, color=colour, label=outcome)
+            axes.scatter(
+                places[outcomes == index, 0], places[outcomes == index, 1], s=6, color=colour, label=outcome
+            )
         axes.set(title=f"t-SNE of the {name}'s hidden layer", xticks=[], yticks=[])
 
     return draw

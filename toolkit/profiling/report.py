@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Iterable, Sequence
 from html import escape
+from itertools import pairwise
 from pathlib import Path
 
 from toolkit.data.examples import Examples
@@ -104,7 +105,7 @@ def _path(found: Explanation) -> str:
             f'<rect x="{start:.1f}" y="32" width="{max(end - start, 1):.1f}" height="16" fill="#ffd75e" opacity=".75"/>'
         )
         shapes.append(f'<text x="{(start + end) / 2:.1f}" y="44" text-anchor="middle">{number}</text>')
-    for (_, end), (landing, _) in zip(spans, spans[1:], strict=False):
+    for (_, end), (landing, _) in pairwise(spans):
         edge, bend, colour = (32, -20, "#0072b2") if landing >= end else (48, 100, "#c0392b")
         shapes.append(
             f'<path d="M{end:.1f} {edge}Q{(end + landing) / 2:.1f} {bend} {landing:.1f} {edge}" stroke="{colour}"/>'

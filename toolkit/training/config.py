@@ -31,7 +31,9 @@ class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     embedding: Size = 128
     vocabulary: Positive = 20_000
     embeddings: str | None = None  # a word2vec or GloVe file, or a Hugging Face model
-    warm_start: str | None = None  # a run on the same data, whose reader gives the first weights
+    warm_start: str | None = (
+        None  # a run with the same labels and sizes, whose reader gives the first weights
+    )
 
     epochs: Positive | None = None
     batch_size: Positive | None = None

@@ -11,19 +11,20 @@ from toolkit.models.spec import ModelSpec
 from toolkit.runtime.encoding import Tokenizer
 from toolkit.runtime.manifest import GateSpec, PassSpec, ReaderSpec, Unit
 from toolkit.runtime.ragged import Ragged
-from toolkit.runtime.tokenizer import ID_SPACE, encode_characters, encode_words
+from toolkit.runtime.tokenizer import ID_SPACE, words_of
 from toolkit.training.config import TrainConfig
 from toolkit.training.corpus import Corpus
 
 _OWN_ROW_TEXTS = 3  # distinct texts that a token must be in to get an embedding of its own
+_LONGEST_WORD = 20  # characters
 _WINDOW = {"word": 32, "character": 128, "sentence": 1}
 
 
 def choose_unit(texts: Sequence[str]) -> Unit:
     """Words, unless the texts do not divide into any: letters that run on without spaces, say."""
-    sample = [text[:2000] for text in texts[:: math.ceil(len(texts) / 2000)]]
-    words, characters = encode_words(sample).values, encode_characters(sample).values
-    return "character" if len(characters) > 14 * len(words) else "word"
+    sample = texts[:: math.ceil(len(texts) / 2000)]
+    sizes = np.array([len(word) for text in sample for word in words_of(text[:2000])])
+    return "character" if sizes[sizes > _LONGEST_WORD].sum() > sizes.sum() / 3 else "word"
 
 
 def counts_matrix(rows: Ragged, columns: int) -> scipy.sparse.csr_matrix:

@@ -25,15 +25,19 @@ _DECISION_FOLDS = 5  # one of them, 20% of the rows, is kept for the decision ne
 def _warm_start(model: Model, path: str) -> None:
     """Copy the word vectors, the cell and the task head of another run's first pass into every pass."""
     donor, reader = Run.load(Path(path)).model, model.reader
-    sizes = [
-        (m.tokenizer, m.spec.labels, m.spec.embedding, m.spec.reader.layers, m.spec.reader.hidden)
+    shapes = {
+        (m.tokenizer.unit, m.spec.labels, m.spec.embedding, m.spec.reader.layers, m.spec.reader.hidden)
         for m in (donor, model)
-    ]
-    if sizes[0] != sizes[1]:
+    }
+    if len(shapes) > 1:
         raise InputError(
-            f"--warm-start needs a run on the same data with the same sizes, and {path} is not one."
+            f"--warm-start needs a run with the same labels, unit and sizes, and {path} is not one."
         )
-    reader.embedding.load_state_dict(donor.reader.embedding.state_dict())
+    known = np.intersect1d(donor.tokenizer.vocabulary, model.tokenizer.vocabulary).astype(np.int64)
+    ours, theirs = (
+        np.append(np.arange(m.tokenizer.shared_rows), m.tokenizer.rows_of(known)) for m in (model, donor)
+    )
+    reader.embedding.weight.data[ours] = donor.reader.embedding.weight.data[theirs]
     for cell in reader.cells:
         cell.load_state_dict(donor.reader.cell(0).state_dict())
     answer = donor.reader.answer.linear.state_dict()

@@ -20,7 +20,7 @@ def _sentences(text: str, longest: int) -> Iterator[str]:
 def cut_into_pieces(texts: Iterable[str], lengths: np.ndarray, seed: int) -> list[str]:
     """Distinct runs of whole sentences, each filled up to a length in characters drawn from `lengths`."""
     rng, longest = np.random.default_rng(seed), max(int(lengths.max()), 20)
-    pieces = []
+    pieces: list[str] = []
     for text in texts:
         room = 0
         for sentence in _sentences(text, longest):

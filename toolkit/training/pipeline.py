@@ -69,7 +69,8 @@ def _fingerprint(config: TrainConfig, rows: Rows) -> str:
 
 def _fit(rows: Rows, job: Job) -> tuple[Model, Corpus, dict[str, bytes], TrainConfig]:
     """The model, the held-out rows encoded, the teacher's files if there is one, and the settings used."""
-    config, examples, soft, files = job.config, rows.train, None, {}
+    config, examples, soft = job.config, rows.train, None
+    files: dict[str, bytes] = {}
     if config.teacher:
         from toolkit.training.distilling import teach
 

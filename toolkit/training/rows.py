@@ -56,7 +56,7 @@ def choose_rows(data: Examples, dev: Examples | None, config: TrainConfig, progr
         raise InputError(
             f"The data has {len(labels):,} labels; the limit is {MAX_CLASSES:,}. Is --label-column right?"
         )
-    for line in describe(data.as_dataset(), dev and dev.as_dataset()).lines():
+    for line in describe(data.as_dataset(), dev.as_dataset() if dev else None).lines():
         progress.note(line)
     if dev is not None:
         train, held_out = data, _usable_dev(data, dev, labels, progress)

@@ -1,0 +1,64 @@
+"""Generated data and the kinds of model that the tests share."""
+
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+from toolkit.data import generate_sample
+from toolkit.runtime import Question
+
+ROOT = Path(__file__).parent.parent
+STORED = ROOT / "tests" / "stored" / "format-1"
+R = 8
+_LIMITS = {"R": R, "K": 6, "N": 4}
+KINDS = {
+    "guided": _LIMITS,
+    "paper": _LIMITS | {"head": "paper", "layers": 2},
+    "bijump": _LIMITS | {"reader": "bijump"},
+    "lstm": {"reader": "lstm"},
+    "sentences": {"unit": "sentence"},
+    "characters": _LIMITS | {"unit": "character", "reader": "jump"},
+    "decision": {"preset": "sst2", "strategy": "decision"},
+    "cloze": {"preset": "cbt-ne", "rollouts": 2},
+}
+WORDS = " ".join(generate_sample(40, seed=9).texts).replace(".", "").replace(",", "").split()
+WORDS = [word for word in WORDS if word.isalpha()]
+
+
+def text_of(length, seed=0):
+    """A text of exactly this many word tokens."""
+    return " ".join(random.Random(seed).choices(WORDS, k=length))
+
+
+def questions(count, seed=0):
+    rng, names, made = random.Random(seed), ["Ann", "Bob", "Cy", "Di", "Ed", "Mary Jo"], []
+    for index in range(count):
+        candidates = rng.sample(names, rng.randint(2, 5))
+        answer = rng.choice(candidates)
+        passage = [
+            f"{answer} said {text_of(rng.randint(1, 6), rng.random())} ." for _ in range(rng.randint(1, 9))
+        ]
+        made.append(Question(tuple(passage), f"on day {index} XXXXX spoke", tuple(candidates), answer))
+    return made
+
+
+def examples_for(kind):
+    return questions(150) if kind == "cloze" else generate_sample(300, seed=0)
+
+
+def python(*arguments, **options):
+    """Run a new interpreter."""
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def without(*modules):
+    """Code that makes these modules impossible to import, as if they were not installed."""
+    return (
+        "import sys\n"
+        "class Absent:\n"
+        "    def find_spec(self, name, path, target=None):\n"
+        f"        if name.partition('.')[0] in {modules!r}:\n"
+        "            raise ModuleNotFoundError(name, name=name)\n"
+        "sys.meta_path.insert(0, Absent())\n"
+    )

@@ -1,0 +1,151 @@
+"""Loading: stored formats, archives, and damage."""
+
+import contextlib
+import json
+import shutil
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from samples import STORED
+
+from toolkit.runtime import Bundle, BundleError, Classifier, ToolkitError
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return shutil.copytree(STORED / "bundle", tmp_path / "bundle")
+
+
+def edit_manifest(folder, change):
+    manifest = json.loads((STORED / "bundle" / "manifest.json").read_text())
+    change(manifest)
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+
+
+def assert_stored_answers(path):
+    classifier = Classifier.load(path)
+    for case in json.loads((STORED / "answers.json").read_text()):
+        found = classifier.predict(case["text"])
+        assert (found.label, found.stage, found.tokens_total) == (
+            case["label"],
+            case["stage"],
+            case["tokens_total"],
+        )
+        assert found.scores == pytest.approx(case["scores"], abs=0.02)
+
+
+def test_a_format_1_bundle_gives_the_answers_that_it_gave_when_written():
+    assert_stored_answers(STORED / "bundle")
+
+
+def test_archives_load_whether_we_or_the_user_made_them(copy, tmp_path):
+    Bundle.load(copy).save(tmp_path / "ours.zip")
+    assert_stored_answers(tmp_path / "ours.zip")
+    assert_stored_answers(shutil.make_archive(tmp_path / "theirs", "zip", tmp_path, "bundle"))
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in (STORED / "bundle").iterdir()))
+def test_any_truncated_or_missing_file_is_named(copy, name):
+    (copy / name).write_bytes((copy / name).read_bytes()[:-9])
+    with pytest.raises(BundleError, match="truncated" if name == "manifest.json" else name):
+        Classifier.load(copy)
+    (copy / name).unlink()
+    with pytest.raises(BundleError, match=f"{name} is missing"):
+        Classifier.load(copy)
+
+
+def test_a_newer_format_says_to_upgrade(copy):
+    edit_manifest(copy, lambda manifest: manifest.update(format_version=2, reader="something new"))
+    with pytest.raises(BundleError, match="Upgrade shuttle-toolkit"):
+        Classifier.load(copy)
+
+
+def test_no_path_leads_out_of_a_bundle(copy, tmp_path):
+    outside = shutil.move(copy / "cell.onnx", tmp_path / "cell.onnx")
+    (copy / "cell.onnx").symlink_to(outside)
+    with pytest.raises(BundleError, match="link to a file outside"):
+        Classifier.load(copy)
+    edit_manifest(copy, lambda m: m["checksums"].update({"../cell.onnx": m["checksums"].pop("cell.onnx")}))
+    with pytest.raises(BundleError, match="matching regex"):
+        Classifier.load(copy)
+
+
+def test_a_graph_cannot_name_another_file_as_its_weights(copy, monkeypatch):
+    bundle = Bundle.load(copy)
+    assert b"weights.bin" in bundle.files["loop.onnx"]
+    shutil.copy(copy / "weights.bin", copy / "outside.bin")
+    monkeypatch.chdir(copy)
+    changed = bundle.files | {"loop.onnx": bundle.files["loop.onnx"].replace(b"weights.bin", b"outside.bin")}
+    with pytest.raises(BundleError, match="cannot load"):
+        Classifier(Bundle(bundle.manifest, changed)).warm_up()
+
+
+def places(node, path=()):
+    children = node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ()
+    return [found for key, child in children for found in [(*path, key), *places(child, (*path, key))]]
+
+
+PLACES = places(json.loads((STORED / "bundle" / "manifest.json").read_text()))
+VALUES = st.sampled_from(
+    [
+        ...,
+        None,
+        True,
+        -1,
+        0,
+        1,
+        2,
+        7,
+        4096,
+        2**40,
+        -0.5,
+        "",
+        "batch",
+        "cell",
+        "paper",
+        "mlp",
+        "cloze",
+        "reader",
+        "decision",
+        [],
+        [1],
+        {},
+    ]
+)
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return shutil.copytree(STORED / "bundle", tmp_path_factory.mktemp("fuzz") / "bundle")
+
+
+@settings(max_examples=400)
+@given(st.sampled_from([p for p in PLACES if p[0] != "graphs"]) | st.sampled_from(PLACES), VALUES)
+def test_a_changed_manifest_raises_only_our_errors(scratch, place, value):
+    def change(node):
+        for key in place[:-1]:
+            node = node[key]
+        node.pop(place[-1]) if value is ... else node.__setitem__(place[-1], value)
+
+    edit_manifest(scratch, change)
+    with contextlib.suppress(ToolkitError):
+        classifier = Classifier.load(scratch)
+        for stage in ("cascade", "reader"):
+            found = [
+                classifier.predict("my invoice " * 9, stage),
+                *classifier.predict_batch(["late parcel " * 9, ""], stage),
+            ]
+            assert all(prediction.label in classifier.labels for prediction in found)
+
+
+@given(st.data())
+def test_a_damaged_archive_raises_only_our_errors(scratch, data):
+    path = scratch.with_name("bundle.zip")
+    whole = Bundle.load(STORED / "bundle")
+    whole.save(path)
+    raw = bytearray(path.read_bytes())
+    raw[data.draw(st.integers(-700, 700))] ^= data.draw(st.integers(1, 255))
+    path.write_bytes(raw)
+    with contextlib.suppress(BundleError):
+        assert Bundle.load(path) == whole
