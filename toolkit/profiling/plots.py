@@ -27,7 +27,9 @@ def frontier(routing: RoutingAnalysis) -> Panel:
         points, chosen = routing.frontier, routing.operating_point
         axes.plot([p.latency_ms * 1000 for p in points], [p.accuracy for p in points], label="all thresholds")
         axes.plot(chosen.latency_ms * 1000, chosen.accuracy, "o", color="#c0392b", label="this bundle")
-        axes.set(title="Accuracy against latency", xlabel=f"µs a text, batch {routing.batch_size}")
+        axes.set(
+            title="Accuracy against latency", xlabel=f"µs a text, batch {routing.batch_size}", xscale="log"
+        )
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 
     return draw

@@ -73,7 +73,13 @@ def _speed(timed: ProfileReport, analysis: Analysis) -> str:
     panels |= {"Latency distribution": plots.latencies(timed), "Time by stage": plots.time_by_part(timed)}
     if analysis.routing:
         panels["Accuracy against time saved"] = plots.strategies(analysis.routing)
-    return "<h2>Speed</h2>" + _plots(panels) + _table(timed.LATENCY_COLUMNS, timed.latency_rows())
+    basis = f"<p>The accuracy curves are over {analysis.rows:,} rows.</p>"
+    return (
+        "<h2>Speed</h2>"
+        + (basis if analysis.routing else "")
+        + _plots(panels)
+        + _table(timed.LATENCY_COLUMNS, timed.latency_rows())
+    )
 
 
 def _behaviour(analysis: Analysis) -> str:
