@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from toolkit.cli import analysis, building, predicting, profile
+from toolkit.cli import analysis, building, devices, predicting, profile
 from toolkit.cli.terminal import printable
 
 app = typer.Typer(
@@ -26,6 +26,8 @@ for command in (
     profile.profile,
     analysis.sweep,
     analysis.analyse,
+    devices.build,
+    devices.doctor,
 ):
     app.command()(command)
 app.command("eval")(analysis.evaluate)

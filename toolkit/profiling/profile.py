@@ -9,7 +9,9 @@ import numpy as np
 from toolkit.calib.timing import device_name, time_calls
 from toolkit.data.examples import Examples, Source, read_examples
 from toolkit.evaluation.metrics import read_fraction, stage_share
+from toolkit.profiling.device import DeviceCalls, EnergyUse, count_calls, device_of, energy_use
 from toolkit.profiling.memory import measure_footprint
+from toolkit.profiling.sensors import JetsonState, jetson_state
 from toolkit.profiling.split import time_split_ms
 from toolkit.runtime import Classifier, InputError
 from toolkit.runtime.progress import Progress
@@ -33,6 +35,8 @@ class BatchTiming:
     texts_per_second: float
     split_ms: dict[str, float]  # for one text
     percentiles_ms: list[float]  # the 1st to the 100th
+    device_calls: DeviceCalls | None
+    energy: EnergyUse | None
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class ProfileReport:
     size_bytes: int
     load_ms: float
     memory_mb: float
+    device_memory_mb: float | None
+    jetson: JetsonState | None
     batches: list[BatchTiming]
 
     LATENCY_COLUMNS = ("Batch", "mean ms", "p50", "p95", "p99", "texts/s")
@@ -87,6 +93,8 @@ def _time_batches(classifier: Classifier, items: Sequence[Item], batch_size: int
         texts_per_second=float(batch_size * 1000 / latencies.mean()),
         split_ms=time_split_ms(classifier, whole_batches, batch_size, stage),
         percentiles_ms=percentiles,
+        device_calls=count_calls(classifier, whole_batches, batch_size, stage),
+        energy=energy_use(classifier, whole_batches, batch_size, stage),
     )
 
 
@@ -106,7 +114,7 @@ def profile(
     """Time a bundle on up to `texts` rows of `data`, after a warm-up."""
     if not batch_sizes or not all(0 < size <= _MAX_BATCH_SIZE for size in batch_sizes):
         raise InputError(f"A batch size must be from 1 to {_MAX_BATCH_SIZE:,}.")
-    with Classifier.load(bundle, backend, threads) as classifier:
+    with Classifier.load(bundle, backend, threads, progress=progress) as classifier:
         manifest = classifier.bundle.manifest
         sample = sample_of(
             read_examples(data, manifest, text_columns, label_column, labels="optional"), texts
@@ -114,12 +122,14 @@ def profile(
         sizes = (progress or Progress()).track(batch_sizes, "timing")
         batches = [_time_batches(classifier, sample.items, size, stage) for size in sizes]
         predictions = classifier.predict_batch(sample.items, stage)
-    right = sample.labels and [p.label == label for p, label in zip(predictions, sample.labels, strict=True)]
+        gpu, jetson = device_of(classifier), jetson_state()
+        device_memory_mb = gpu.memory_taken() / 1e6 if gpu else None
+    right = [p.label == label for p, label in zip(predictions, sample.labels or (), strict=False)]
     footprint = measure_footprint(bundle, classifier.backend.name, threads, sample.items, max(batch_sizes))
     return ProfileReport(
         backend=classifier.backend.name,
         provider=classifier.backend.provider,
-        device=device_name(),
+        device=f"{gpu.name} with {device_name()}" if gpu else device_name(),
         threads=threads,
         precision=manifest.precision,
         stage=stage,
@@ -130,5 +140,7 @@ def profile(
         size_bytes=classifier.bundle.size_bytes,
         load_ms=footprint.load_ms,
         memory_mb=footprint.memory_mb,
+        device_memory_mb=device_memory_mb,
+        jetson=jetson,
         batches=batches,
     )

@@ -8,8 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from toolkit.profiling.device import device_of
 from toolkit.runtime import Classifier
 from toolkit.runtime.backends import Backend, Workspace
+from toolkit.runtime.backends.device import Meter
 from toolkit.runtime.passes import Arrays
 from toolkit.runtime.question import Item
 from toolkit.runtime.stages import Stages
@@ -70,9 +72,11 @@ def time_split_ms(
 
     The composed graph and the short cut for single texts cannot be timed from inside, so this takes the plain
     path, and at batch size 1 its total is above the real latency.
+
+    A GPU launches the cell and the head together. There the parts are `copy` and `compute`, each waited for.
     """
-    stopwatch = Stopwatch()
-    backend: Any = _TimedBackend(classifier.backend, stopwatch)
+    stopwatch, device = Stopwatch(), device_of(classifier)
+    backend: Any = classifier.backend if device else _TimedBackend(classifier.backend, stopwatch)
     stages = Stages(classifier.bundle, backend, composed=False)
     for method, part in (
         ("encode", "tokenising"),
@@ -85,11 +89,17 @@ def time_split_ms(
     watched.stages, watched.threads = stages, 1
     watched.predict_batch(items[:batch_size], stage)
     stopwatch.seconds.clear()
+    reading = {"cell": 0.0, "head": 0.0}
+    if device:
+        device.meter = Meter(synchronised=True)
+        reading = device.meter.seconds
     began = time.perf_counter()
     for start in range(0, len(items), batch_size):
         watched.predict_batch(items[start : start + batch_size], stage)
     total = time.perf_counter() - began
-    parts = dict.fromkeys(("tokenising", "gate", "cell", "head"), 0.0) | stopwatch.seconds
+    if device:
+        device.meter = Meter()
+    parts = {"tokenising": 0.0, "gate": 0.0} | reading | stopwatch.seconds
     return {
         part: s * 1000 / len(items) for part, s in (parts | {"host": total - sum(parts.values())}).items()
     }
