@@ -8,11 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from standins.bundles import GPU_BACKENDS, KINDS, held_out, parity, scores
+from samples import KINDS
+from standins.bundles import GPU_BACKENDS, held_out, parity, scores
 
 from toolkit.profiling.probe import check_arithmetic, probe_bundle
-from toolkit.runtime import BackendError, Classifier, InputError
+from toolkit.runtime import BackendError, BundleError, Classifier, InputError
 from toolkit.runtime.backends import device, frame, open_backend
+from toolkit.runtime.manifest import TensorSpec
 
 pytest_plugins = ["standins.fixtures"]
 
@@ -104,7 +106,7 @@ def test_what_one_more_window_costs(standin, gpu_bundle, backend, launches, copi
 
 
 def test_a_text_that_the_gate_answers_never_reaches_the_gpu(standin, gpu_bundle):
-    with Classifier.load(gpu_bundle("lstm"), **SIZES) as classifier:
+    with Classifier.load(gpu_bundle("decision"), **SIZES) as classifier:
         before = standin.calls.copy()
         assert classifier.predict_batch(["one", "two"], "gate")[0].stage == "gate"
         assert (classifier.backend.name, standin.calls) == ("cuda", before)
@@ -197,6 +199,13 @@ def test_an_onnxruntime_without_the_provider_is_refused(standin, monkeypatch):
 def test_an_old_tensorrt_is_refused(standin):
     with pytest.raises(BackendError, match=r"older than 8\.6"):
         start("tensorrt")
+
+
+def test_a_manifest_with_an_unknown_size_is_refused(standin):
+    bundle = probe_bundle()
+    bundle.manifest.graphs["cell"].inputs["extra"] = TensorSpec(dtype="int32", shape=("steps",))
+    with pytest.raises(BundleError, match="steps"):
+        open_backend(bundle, "cuda")
 
 
 @each_backend

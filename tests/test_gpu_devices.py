@@ -48,9 +48,8 @@ def working(report):
     return [backend.name for backend in report.backends if backend.works]
 
 
-def test_doctor_starts_every_backend(standin, capsys, engine_cache):
-    devices.doctor(as_json=True)
-    report = json.loads(capsys.readouterr().out)
+def test_doctor_starts_every_backend(standin, cli, engine_cache):
+    report = json.loads(cli("doctor", "--json").stdout)
     assert [backend["name"] for backend in report["backends"] if backend["works"]] == list(BACKENDS)
     assert (report["gpu"]["gpu"], report["clashes"]) == (standin.name, [])
     assert len(standin.builds) == 4 and not engine_cache.exists()
@@ -86,12 +85,20 @@ def test_doctor_on_a_jetson(standin, jetson, monkeypatch, capsys):
     assert (jetson / "asked").read_text() == "-q\n"
 
 
-def test_build_fills_the_chosen_cache(standin, gpu_bundle, tmp_path, capsys):
-    for state in ("built", "cached"):
-        devices.build(gpu_bundle(), cache_dir=tmp_path / "mine", batch_sizes=[1, 4])
-        shown = capsys.readouterr()
-        assert (shown.out.count(f" {state} "), shown.err.count("Building")) == (6, 6 * (state == "built"))
+def test_build_fills_the_chosen_cache(standin, gpu_bundle, tmp_path, cli):
+    for state, builds in (("built", 6), ("cached", 0)):
+        done = cli(
+            "build", gpu_bundle(), "--cache-dir", tmp_path / "mine", "--batch-size", 1, "--batch-size", 4
+        )
+        assert (done.stdout.count(f" {state} "), done.stderr.count("Building")) == (6, builds)
     assert len(list((tmp_path / "mine").iterdir())) == 6
+
+
+def test_without_a_gpu_a_command_exits_2_and_answers_nothing(standin, gpu_bundle, cli):
+    standin.failing = {"cudaGetDeviceCount"}
+    done = cli("predict", gpu_bundle(), "a text")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "The cuda backend cannot start: CUDA finds no usable GPU" in done.stderr
 
 
 @pytest.mark.parametrize(

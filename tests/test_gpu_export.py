@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from standins.bundles import KINDS, held_out, parity
+from samples import KINDS, R
+from standins.bundles import held_out, parity
 from standins.operators import ACCEPTED
 
 from toolkit.calib.ranges import best_range, hidden_ranges
@@ -62,7 +63,7 @@ def test_every_int8_product_takes_int8_weights_as_tensorrt_wants_them(gpu_bundle
     graph, constants, _ = graph_of(gpu_bundle("paper", "int8"), "cell")
     makers = {name: node for node in graph.node for name in node.output}
     products = [node for node in graph.node if node.op_type == "Gemm"]
-    assert len(products) == 2 * (5 + 1)  # two layers of five steps, and their inputs
+    assert len(products) == 2 * (R + 1)  # two layers of R steps, and their inputs
     for values, weights, addend in ([makers.get(name) for name in node.input] for node in products):
         assert makers[values.input[0]].op_type == "QuantizeLinear"
         assert weights.op_type == "DequantizeLinear" and constants[weights.input[0]].dtype == np.int8

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from standins.bundles import GPU_BACKENDS, KINDS, held_out, parity
+from samples import KINDS
+from standins.bundles import GPU_BACKENDS, held_out, parity
 
 from toolkit.runtime import BackendError, Classifier
 from toolkit.runtime.backends.device import Device

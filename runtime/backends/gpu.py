@@ -18,7 +18,7 @@ from toolkit.runtime.backends.device import Device
 from toolkit.runtime.backends.frame import FLAT, FLAT_CAPACITY, Frame, Program, device_graphs
 from toolkit.runtime.bundle import TOKENIZER_FILE, Bundle
 from toolkit.runtime.encoding import Tokenizer
-from toolkit.runtime.errors import BackendError, InputError
+from toolkit.runtime.errors import BackendError, BundleError, InputError
 from toolkit.runtime.passes import Arrays
 
 # One for the process: while onnxruntime captures a CUDA graph, another thread's CUDA calls would spoil it.
@@ -53,7 +53,12 @@ class GpuBackend(Backend):
             self.device.open()
             self.start()
             for rows in sorted(set(self.options.batch_sizes)):
-                self.frames.append(frame := Frame(self.device, manifest, rows, flat))
+                try:
+                    self.frames.append(frame := Frame(self.device, manifest, rows, flat))
+                except KeyError as error:
+                    raise BundleError(
+                        f"The bundle's graphs have a size that no GPU can fix: {error}."
+                    ) from None
                 for graph in device_graphs(manifest):
                     frame.programs[graph] = self.load(graph, frame)
         except BaseException:

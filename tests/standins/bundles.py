@@ -1,18 +1,10 @@
-"""The kinds of bundle that the GPU tests cover, and what they ask of one."""
+"""What the GPU tests ask of a bundle."""
 
 from toolkit.evaluation.parity import compare
 from toolkit.evaluation.reference import Reference, reference_beside
 from toolkit.runtime import Classifier
 
 GPU_BACKENDS = ("cuda", "ort-tensorrt", "tensorrt")
-KINDS = {
-    "guided": {"R": 8, "N": 3},
-    "paper": {"head": "paper", "layers": 2, "R": 5, "N": 3},
-    "lstm": {"reader": "lstm", "gate": "mlp"},
-    "bijump": {"reader": "bijump", "R": 4, "N": 2},
-    "sentence": {"unit": "sentence"},
-    "cloze": {"preset": "cbt-ne", "reader": "bijump", "layers": 1},
-}
 
 
 def reference_of(bundle):

@@ -1,14 +1,8 @@
 """Fixtures of the GPU tests, each of whose modules lists this one in `pytest_plugins`."""
 
-import functools
-import random
-
 import pytest
 
-from toolkit.runtime import Question
-
 from . import install
-from .bundles import KINDS
 
 
 @pytest.fixture
@@ -26,34 +20,6 @@ def standin(monkeypatch, engine_cache, request):
     assert (gpu.faults, gpu.held) == ([], 0)
 
 
-def _questions(texts):
-    rng, questions = random.Random(0), []
-    for number in range(200):
-        names = rng.sample(["Ann", "Bob", "Cy", "Di", "Ed", "Flo"], rng.randint(2, 4))
-        answer = rng.choice(names)
-        passage = tuple(f"{text[:40]} {answer}" for text in rng.sample(texts, rng.randint(1, 9)))
-        questions.append(Question(passage, f"it is XXXXX {number}", tuple(names), answer))
-    return questions
-
-
 @pytest.fixture(scope="session")
-def gpu_bundle(tmp_path_factory):
-    pytest.importorskip("torch")
-    from toolkit.data import generate_sample
-    from toolkit.export import export
-    from toolkit.training import train
-
-    folder, sample = tmp_path_factory.mktemp("gpu"), generate_sample(300, 0)
-
-    @functools.cache
-    def run(kind):
-        data = _questions(sample.texts) if kind == "cloze" else sample
-        train(data, folder / kind, hidden=16, embedding=12, epochs=1, **KINDS[kind])
-        return folder / kind
-
-    @functools.cache
-    def bundle(kind, precision):
-        export(run(kind), folder / f"{kind}-{precision}", target="gpu", precision=precision)
-        return folder / f"{kind}-{precision}"
-
-    return lambda kind="guided", precision="fp32": bundle(kind, precision)
+def gpu_bundle(bundle_of):
+    return lambda kind="guided", precision="fp32": bundle_of(kind, precision, "gpu")
