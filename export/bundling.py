@@ -25,11 +25,11 @@ _RANGE_WIDTH = 4  # the state is seen after every so many tokens
 
 def _head_graphs(reader: Reader, spec: ReaderSpec, weights: SharedWeights | None) -> list[Graph]:
     graphs = [Graph("answer", weights)]
-    write_answer(graphs[0], reader, spec, "float32")
+    write_answer(graphs[0], reader, spec)
     for index, walk in enumerate(spec.passes):
         if walk.head:
             graphs.append(Graph(walk.head, weights))
-            write_shuttle(graphs[-1], reader, index, spec, "float32")
+            write_shuttle(graphs[-1], reader, index, spec)
     return graphs
 
 

@@ -4,12 +4,13 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from toolkit.runtime.bundle import WEIGHTS_FILE
-from toolkit.runtime.manifest import GraphSpec, TensorSpec
+from toolkit.runtime.manifest import GraphSpec, TensorSpec, WeightSpec
 
 OPSET = 17
 IR_VERSION = 8
@@ -98,6 +99,7 @@ class Graph:
         self._names: Iterator[int] = outer._names if outer else itertools.count()
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[tuple[Any, ...], onnx.TensorProto] = {}
+        self._places: dict[str, WeightSpec] = {}
         self._inputs: dict[str, tuple[str, tuple[int | str, ...] | None]] = {}
         self._outputs: dict[str, tuple[str, tuple[int | str, ...] | None]] = {}
 
@@ -122,9 +124,9 @@ class Graph:
         if key not in self._constants:
             tensor = numpy_helper.from_array(array, f"{name}_{next(self._names)}")
             if shared and self._weights is not None:
-                onnx.external_data_helper.set_external_data(
-                    tensor, WEIGHTS_FILE, self._weights.add(array), array.nbytes
-                )
+                place = {"dtype": array.dtype.name, "shape": array.shape, "offset": self._weights.add(array)}
+                self._places[tensor.name] = stored = msgspec.convert(place, WeightSpec)
+                onnx.external_data_helper.set_external_data(tensor, WEIGHTS_FILE, stored.offset, array.nbytes)
                 tensor.ClearField("raw_data")
             self._constants[key] = tensor
         return Value(self, self._constants[key].name)
@@ -168,4 +170,5 @@ class Graph:
             {name: TensorSpec(dtype=dtype, shape=shape or ()) for name, (dtype, shape) in tensors.items()}  # type: ignore[arg-type]
             for tensors in (self._inputs, self._outputs)
         )
-        return GraphSpec(file=f"{self.name}.onnx", inputs=inputs, outputs=outputs), model.SerializeToString()
+        spec = GraphSpec(file=f"{self.name}.onnx", inputs=inputs, outputs=outputs, weights=self._places)
+        return spec, model.SerializeToString()

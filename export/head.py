@@ -96,20 +96,19 @@ def in_doubt(reader: Reader, head: GuidedHead, spec: ReaderSpec, output: Value) 
     return confidence < head.sure_enough.item()
 
 
-def _state_output(graph: Graph, name: str, spec: ReaderSpec, dtype: str) -> Value:
+def _state_output(graph: Graph, name: str, spec: ReaderSpec) -> Value:
     """Declare a state input, and give its top layer's `h`. Heads compute in fp32 in every precision."""
     hidden = spec.hidden + spec.pinned
-    output = graph.input(name, dtype, ["batch", state_width(spec)]).slice(-2 * hidden, -hidden, axis=1)
-    return output if dtype == "float32" else output.cast(np.float32)
+    return graph.input(name, "float32", ["batch", state_width(spec)]).slice(-2 * hidden, -hidden, axis=1)
 
 
-def write_shuttle(graph: Graph, reader: Reader, index: int, spec: ReaderSpec, state_dtype: str) -> None:
+def write_shuttle(graph: Graph, reader: Reader, index: int, spec: ReaderSpec) -> None:
     """A row that is done gets an empty window, and stays done."""
     column, guided = ("batch", 1), spec.head == "guided"
     shapes: dict[str, tuple[int | str, ...]] = {"start": column, "end": column}
     if guided:
         shapes |= {"trail": ("batch", "trail"), "unread": column}
-    output = _state_output(graph, "state", spec, state_dtype)
+    output = _state_output(graph, "state", spec)
     at = Cursor(*(graph.input(name, "int32", shape) for name, shape in shapes.items()))
     first, last = graph.input("first", "int32", column), graph.input("last", "int32", column)
     window = graph.input("window", "int32", [1])
@@ -154,9 +153,9 @@ def answer(reader: Reader, spec: ReaderSpec, output: Value, candidates: tuple[Va
     return shares.op("ReduceSum", axes(2), keepdims=0).op("Greater", 0.0).where(logits, ABSENT)
 
 
-def write_answer(graph: Graph, reader: Reader, spec: ReaderSpec, state_dtype: str) -> None:
+def write_answer(graph: Graph, reader: Reader, spec: ReaderSpec) -> None:
     names = ("earlier_state", "state")[-len(spec.passes) :]
-    outputs = [_state_output(graph, name, spec, state_dtype) for name in names]
+    outputs = [_state_output(graph, name, spec) for name in names]
     write_logits(graph, reader, spec, outputs)
 
 

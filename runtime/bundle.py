@@ -38,6 +38,14 @@ class Bundle(NamedTuple):
     def graph_bytes(self, graph: str) -> bytes:
         return self.files[self.manifest.graphs[graph].file]
 
+    def weights(self, graph: str) -> dict[str, np.ndarray]:
+        """The graph's initializers that lie in `weights.bin`, as views of it."""
+        data = self.files[WEIGHTS_FILE]
+        return {
+            name: np.ndarray(place.shape, place.dtype, data, place.offset)
+            for name, place in self.manifest.graphs[graph].weights.items()
+        }
+
     def trained_on(self, text_keys: np.ndarray) -> np.ndarray:
         """Which of these digests (`toolkit.data.text_keys`) belong to training texts."""
         return np.isin(text_keys.astype(np.uint32), np.frombuffer(self.files[SEEN_FILE], "<u4"))

@@ -30,12 +30,21 @@ class TensorSpec(Struct, frozen=True, kw_only=True):
     shape: tuple[int | str, ...]
 
 
+class WeightSpec(Struct, frozen=True, kw_only=True):
+    """Where one of a graph's initializers lies in `weights.bin`."""
+
+    dtype: Literal["float32", "float16", "int8", "int32", "int64", "bool"]
+    shape: tuple[Count, ...]
+    offset: Count
+
+
 class GraphSpec(Struct, frozen=True, kw_only=True):
     """An output called `next_x` is the new value of the input `x`."""
 
     file: FileName
     inputs: dict[str, TensorSpec]
     outputs: dict[str, TensorSpec]
+    weights: dict[str, WeightSpec] = {}
 
 
 class GateSpec(Struct, frozen=True, kw_only=True):
@@ -115,11 +124,11 @@ class Manifest(Index, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         names = [stage.name for stage in self.stages]
-        needed = {*names, "answer"} - {"reader"}
-        needed |= {graph for walk in self.reader.passes for graph in (walk.cell, walk.head) if graph}
+        needed: set[str | None] = {*names, "answer"} - {"reader"}
+        needed |= {graph for walk in self.reader.passes for graph in (walk.cell, walk.head)}
         linear = self.gate is not None and self.gate.kind == "ngram"
         faults = {
-            "a graph is not listed": not needed <= self.graphs.keys(),
+            "a graph is not listed": not needed <= {None, *self.graphs},
             "the stages are out of order": names not in _STAGE_ORDERS,
             "the gate and the stages disagree": ("gate" in names) != (self.gate is not None),
             "a stage has the wrong number of mixing weights": any(

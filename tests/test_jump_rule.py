@@ -62,7 +62,7 @@ def test_the_heads_graph_follows_the_rule_from_any_window(run_of, data, guided, 
     ).model.reader
     always(reader, k)
     graph = Graph("shuttle")
-    write_shuttle(graph, reader, 0, reader.spec, "float32")
+    write_shuttle(graph, reader, 0, reader.spec)
     spec, onnx_bytes = graph.finish()
     columns = {
         "start": first + start,

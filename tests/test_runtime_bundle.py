@@ -71,14 +71,11 @@ def test_no_path_leads_out_of_a_bundle(copy, tmp_path):
         Classifier.load(copy)
 
 
-def test_a_graph_cannot_name_another_file_as_its_weights(copy, monkeypatch):
-    bundle = Bundle.load(copy)
-    assert b"weights.bin" in bundle.files["loop.onnx"]
-    shutil.copy(copy / "weights.bin", copy / "outside.bin")
+def test_a_graph_cannot_read_its_weights_from_a_file(copy, monkeypatch):
+    edit_manifest(copy, lambda manifest: manifest["graphs"]["loop"].pop("weights"))
     monkeypatch.chdir(copy)
-    changed = bundle.files | {"loop.onnx": bundle.files["loop.onnx"].replace(b"weights.bin", b"outside.bin")}
     with pytest.raises(BundleError, match="cannot load"):
-        Classifier(Bundle(bundle.manifest, changed)).warm_up()
+        Classifier.load(copy).warm_up()
 
 
 def places(node, path=()):

@@ -1,11 +1,12 @@
 """onnxruntime's CPU provider."""
 
+import os
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
 from toolkit.runtime.backends.base import Backend, Workspace
-from toolkit.runtime.bundle import WEIGHTS_FILE, Bundle
+from toolkit.runtime.bundle import Bundle
 from toolkit.runtime.errors import BackendError, BundleError, needs_extra
 from toolkit.runtime.passes import Arrays
 
@@ -13,16 +14,19 @@ with needs_extra("cpu"):
     import onnxruntime as ort
 
 
-def session_options(bundle: Bundle, threads: int = 1) -> ort.SessionOptions:
+def _start(bundle: Bundle, graph: str, threads: int) -> ort.InferenceSession:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
+    options.enable_mem_pattern = False  # it would keep a plan for every shape ever seen
     options.log_severity_level = 4  # failures arrive as exceptions
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # With this table set, a graph can name no other file: it gets the verified bytes or an error.
-    weights = bundle.files[WEIGHTS_FILE]
-    options.add_external_initializers_from_files_in_memory([WEIGHTS_FILE], [weights], [len(weights)])
-    return options
+    # Weights come from the verified bytes. Any file that a graph names is looked for where none can be.
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
+    weights = {name: ort.OrtValue.ortvalue_from_numpy(array) for name, array in bundle.weights(graph).items()}
+    if weights:
+        options.add_external_initializers(list(weights), list(weights.values()))
+    return ort.InferenceSession(bundle.graph_bytes(graph), options, [CpuBackend.provider])
 
 
 class CpuBackend(Backend):
@@ -38,11 +42,9 @@ class CpuBackend(Backend):
 
     def _session(self, graph: str) -> tuple[ort.InferenceSession, list[str]]:
         if graph not in self._sessions:
-            # Only the teacher is large enough to gain from threads inside one call.
-            options = session_options(self.bundle, self._threads if graph == "teacher" else 1)
-            options.enable_mem_pattern = False  # it would keep a plan for every shape ever seen
             try:
-                session = ort.InferenceSession(self.bundle.graph_bytes(graph), options, [self.provider])
+                # Only the teacher is large enough to gain from threads inside one call.
+                session = _start(self.bundle, graph, self._threads if graph == "teacher" else 1)
             except Exception as error:  # onnxruntime's errors share no narrower base
                 raise BundleError(f"onnxruntime cannot load the bundle's {graph} graph: {error}") from error
             outputs = [output.name for output in session.get_outputs()]

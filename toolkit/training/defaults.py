@@ -57,13 +57,14 @@ def complete(config: TrainConfig, train: Corpus, held_out: Corpus) -> TrainConfi
     # A shuttle costs about as much as reading half a window, so short texts are best read in one.
     R = config.R or (min(longest, 4 * window) if long_text <= 2.5 * window else window)
     batch_size = config.batch_size or int(np.clip(train.rows // 400, 16, 256))
+    steps = 1500 * max(math.log(train.answers.max() + 1, 4), 1)  # more classes take longer to tell apart
     chosen = {
         "R": R,
         "K": 32 if config.head == "guided" else 2 * R,
         "N": int(np.clip(round(long_text / R / 3), 2, 12)),
         "ngrams": 5 if config.unit == "character" else 2,
         "batch_size": batch_size,
-        "epochs": int(np.clip(math.ceil(1500 * batch_size / train.rows), 3, 12)),
+        "epochs": int(np.clip(math.ceil(steps * batch_size / train.rows), 3, 12)),
     }
     return msgspec.structs.replace(config, **{k: v for k, v in chosen.items() if getattr(config, k) is None})
 
