@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 import peers
 import tuning
-from common import arguments, default_bundle, markdown_table, read_split, shortened, token_cap, trained
+from common import default_bundle, markdown_table, read_split, run_parts, shortened, token_cap, trained
 from sklearn.metrics import f1_score
 
 from toolkit.calib.timing import mean_ms
@@ -156,14 +156,5 @@ def teacher(options: argparse.Namespace) -> str:
     return markdown_table(["Stage", "Accuracy", "µs a text", "Answered by each, %"], rows)
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (defaults, reader, awkward, teacher)}
-    parser = arguments(__doc__)
-    parser.add_argument("--part", action="append", choices=parts)
-    options = parser.parse_args()
-    for name in options.part or parts:
-        print(f"\n### {name}\n\n{parts[name](options)}", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, defaults, reader, awkward, teacher)

@@ -55,6 +55,15 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def run_parts(description: str | None, *parts: Callable[[argparse.Namespace], str]) -> None:
+    """A script whose parts, all of them or those named by --part, each print a table."""
+    named, parser = {part.__name__: part for part in parts}, arguments(description)
+    parser.add_argument("--part", action="append", choices=named)
+    options = parser.parse_args()
+    for name in options.part or named:
+        print(f"\n### {name}\n\n{named[name](options)}", flush=True)
+
+
 def remembered(path: Path, compute: Callable[[], Any]) -> Any:
     """A result that is worked out once and then read back, so that a script can resume."""
     if not path.exists():

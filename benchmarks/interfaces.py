@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from common import arguments, default_bundle, markdown_table, read_split
+from common import default_bundle, markdown_table, read_split, run_parts
 
 from toolkit.data import Dataset, write_csv
 from toolkit.runtime import Classifier
@@ -153,14 +153,5 @@ def scaling(options: argparse.Namespace) -> str:
     return markdown_table(["Seconds", *columns], list(zip(commands, *columns.values(), strict=True)))
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (start, stream, threads, soak, scaling)}
-    parser = arguments(__doc__)
-    parser.add_argument("--part", action="append", choices=parts)
-    options = parser.parse_args()
-    for name in options.part or parts:
-        print(f"\n### {name}\n\n{parts[name](options)}", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, start, stream, threads, soak, scaling)

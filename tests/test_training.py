@@ -200,6 +200,9 @@ def test_a_warm_start_carries_over_what_was_learnt(tmp_path):
         ({"class_weights": {"nope": 2}}, "not a label"),
         ({"device": "abacus"}, "cannot use --device"),
         ({"embeddings": "missing.txt"}, "Cannot read word vectors"),
+        ({"dev": Dataset(["a"], [1])}, "label at position 0 is 1"),
+        ({"dev": Dataset([float("nan")], ["billing"])}, "text at position 0 is nan"),
+        ({"dev": ["a", "b"]}, "must be a Dataset"),
         ({"dev": generate_sample(30, seed=1)}, "also a training row"),
     ],
 )

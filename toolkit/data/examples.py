@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from toolkit import data
+from toolkit.data.decoding import is_decoded
 from toolkit.runtime import inputs
 from toolkit.runtime.errors import BundleError, InputError
 from toolkit.runtime.manifest import Task
@@ -17,6 +18,16 @@ from toolkit.runtime.question import Item, Question
 
 def _as_text(item: Item) -> str:
     return item if isinstance(item, str) else "\n".join((*item.passage, item.query))
+
+
+def _plain(values: Iterable[object], role: str) -> list[str]:
+    """NumPy's and pandas' strings as Python's own."""
+    strings = []
+    for row, value in enumerate(values):
+        if not isinstance(value, str) or not is_decoded(value):
+            raise InputError(f"The {role} at position {row} is {value!a:.40}, which is not a valid string.")
+        strings.append(str(value))
+    return strings
 
 
 @dataclass(frozen=True)
@@ -29,7 +40,12 @@ class Examples:
     @classmethod
     def of(cls, source: data.Dataset | Sequence[Question]) -> "Examples":
         if isinstance(source, data.Dataset):
-            return cls(list(source.texts), list(source.labels), source.text_columns, source.label_column)
+            texts, labels = _plain(source.texts, "text"), _plain(source.labels, "label")
+            return cls(list(texts), labels, source.text_columns, source.label_column)
+        if not all(isinstance(question, Question) for question in source):
+            raise InputError("Data in memory must be a Dataset(texts, labels) or a list of Questions.")
+        if any(q.answer is not None and q.answer not in q.candidates for q in source):
+            raise InputError("A question's answer must be one of its candidates.")
         answers = [question.answer for question in source if question.answer is not None]
         return cls(list(source), answers if len(answers) == len(source) else None)
 
@@ -71,7 +87,7 @@ class Examples:
         places = {label: place for place, label in enumerate(classes)}
         return np.array(
             [
-                places.get(label, -1) if isinstance(item, str) else (*item.candidates, label).index(label)
+                places.get(label, -1) if isinstance(item, str) else item.candidates.index(label)
                 for item, label in zip(self.items, self.labels, strict=True)
             ],
             np.int64,
