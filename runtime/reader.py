@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from toolkit.runtime import passes
@@ -86,10 +87,15 @@ class Reader:
             space.put(_readable(prefix))
             self.read_window(space, walk, batch.query.lengths)
         inputs = passes.text_inputs(batch, self._tokenizer, walk, self.spec)
+        if (batch.sentences or batch.tokens).lengths.max() <= self.spec.R:
+            walk = msgspec.structs.replace(
+                walk, head=None
+            )  # one window holds each text: there is no move to make
         inputs |= passes.opening_inputs(batch, walk, self.spec)
         space.put(_readable(inputs))
         start, end = inputs["start"], inputs["end"]
         if self.spec.head == "guided" and walk.head:
+            space.plan_rows(None)
             space.run(walk.head)
             start, end = space.get("start", "end")
         starts, ends = [], []
@@ -99,20 +105,20 @@ class Reader:
             self.read_window(space, walk, (ends[-1] - starts[-1])[:, 0])
             if walk.head is None or not shuttles_left:
                 break
+            space.plan_rows(np.sign(end - start)[:, 0])
             space.run(walk.head)
             start, end = space.get("start", "end")
             if (start == end).all():
                 break
-        space.drop_rows(np.zeros(batch.rows, bool))
+        space.plan_rows(None)
         return passes.windows_in_text(np.hstack(starts), np.hstack(ends), batch.tokens, walk)
 
     def read_window(self, space: Workspace, walk: PassSpec, counts: np.ndarray) -> None:
         """Feed the cell each row's current window, of `counts` tokens, in as many calls as that takes."""
         for skip in range(0, counts.max(), self.spec.width):
-            space.drop_rows(counts <= skip)
+            space.plan_rows(np.minimum(np.maximum(counts - skip, 0), self.spec.width))
             space.put({"skip": np.array([skip], np.int32)})
             space.run(walk.cell)
-        space.drop_rows(counts == 0 if counts.any() else np.zeros(len(counts), bool))
 
 
 def _readable(inputs: Arrays) -> Arrays:

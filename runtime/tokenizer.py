@@ -16,8 +16,8 @@ import numpy as np
 from toolkit.runtime.ragged import Ragged, offsets_of
 
 ID_SPACE = 2_038_019  # a prime far from any power of two, so that similar words do not collide
-MAX_TOKEN_BYTES = 64  # later bytes do not count towards the id
-SHORT_TEXT_BYTES = 256  # below this, a Python loop beats the fixed cost of the array operations
+MAX_TOKEN_BYTES = 256  # later bytes do not count towards the id
+SHORT_TEXT_BYTES = MAX_TOKEN_BYTES  # below this, a Python loop beats the fixed cost of the array operations
 
 _STANDALONE = (
     "\u00a1-\u00bf\u00d7\u00f7\u060c\u061b\u061f\u0964\u0965"  # punctuation of Latin, Arabic, Devanagari
@@ -86,7 +86,7 @@ def word_ids(text: str) -> list[int] | np.ndarray:
     """One text's ids: a list if the text is short."""
     data = text.encode().lower() if text.isascii() else _spaced_bytes(text)
     if len(data) < SHORT_TEXT_BYTES:
-        return [_from_bytes(token[:MAX_TOKEN_BYTES], "little") % ID_SPACE for token in _find_tokens(data)]
+        return [_from_bytes(token, "little") % ID_SPACE for token in _find_tokens(data)]
     return _hash_tokens(b" %s        " % data)[0]
 
 

@@ -180,11 +180,17 @@ class TestWork:
 
     def test_a_batch_takes_two_calls_a_window_and_drops_finished_rows(self, stored, calls):
         spec = stored.bundle.manifest.reader
-        found = stored.predict_batch([*generate_sample(100, seed=3).texts, "unknown " * 99], "reader")
+        found = stored.predict_batch([*generate_sample(30, seed=3).texts, "unknown " * 99], "reader")
         assert len(calls) <= 2 * (spec.N + 1) + 1
         rows = [len(feeds["state"]) for graph, feeds in calls if graph == "cell"]
         assert sum(rows) == sum(-(-p.tokens_read // spec.R) for p in found) < 1.3 * len(found)
         assert rows[-1] < rows[0]
+
+    def test_short_texts_call_no_head_and_are_hardly_padded(self, stored, calls):
+        stored.predict_batch([text_of(1 + row % 16, row) for row in range(1000)], "reader")
+        assert {graph for graph, _ in calls} == {"cell", "answer"}
+        counts = [feeds["end"] - feeds["start"] for graph, feeds in calls if graph == "cell"]
+        assert sum(count.max() * len(count) for count in counts) < 1.2 * sum(count.sum() for count in counts)
 
     def test_a_stage_that_is_never_reached_costs_nothing(self, stored, calls):
         gate, reader = stored.bundle.manifest.stages

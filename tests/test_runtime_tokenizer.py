@@ -24,7 +24,7 @@ PIECES = [
     "😀",
     "\u200b",
     "\ud800",
-    "x" * 70,
+    "x" * 270,
     "слово" * 3,
 ]
 texts = st.one_of(st.text(max_size=60), st.lists(st.sampled_from(PIECES), max_size=120).map("".join))
@@ -36,7 +36,7 @@ def test_ids_are_the_same_alone_in_a_batch_and_by_definition(batch):
     together = tokenizer.encode_words(batch)
     for row, text in enumerate(batch):
         defined = [
-            int.from_bytes(word.encode()[:64], "little") % tokenizer.ID_SPACE
+            int.from_bytes(word.encode()[:256], "little") % tokenizer.ID_SPACE
             for word in tokenizer.words_of(text)
         ]
         assert together.row(row).tolist() == list(tokenizer.word_ids(text)) == defined

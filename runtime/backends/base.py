@@ -23,10 +23,11 @@ class Workspace(ABC):
     def get(self, *names: str) -> list[np.ndarray]:
         """Wait for the device, and copy tensors to the host."""
 
-    def drop_rows(self, finished: np.ndarray) -> None:  # noqa: B027
-        """Leave these rows (a mask over the batch) out of later runs, where that saves work.
+    def plan_rows(self, work: np.ndarray | None) -> None:  # noqa: B027
+        """A hint for later runs: the tokens that each row has to read, or None for every row alike.
 
-        It changes no result: the graphs keep a finished row as it is, and `get` returns every row.
+        A backend may leave out the rows with no work, and run the others in groups of like size. That changes no
+        result: the graphs keep a finished row as it is, and `get` returns every row.
         """
 
 

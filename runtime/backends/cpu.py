@@ -9,9 +9,13 @@ from toolkit.runtime.backends.base import Backend, Workspace
 from toolkit.runtime.bundle import Bundle
 from toolkit.runtime.errors import BackendError, BundleError, needs_extra
 from toolkit.runtime.passes import Arrays
+from toolkit.runtime.ragged import budget_slices
 
 with needs_extra("cpu"):
     import onnxruntime as ort
+
+
+_GROUP_TOKENS = 512  # a call is padded to its longest row, so rows of like length go together
 
 
 def _start(bundle: Bundle, graph: str, threads: int) -> ort.InferenceSession:
@@ -77,25 +81,30 @@ class HostWorkspace(Workspace):
     def __init__(self, backend: CpuBackend) -> None:
         self._backend = backend
         self._arrays: Arrays = {}
-        self._live: np.ndarray | None = None
+        self._groups: list[np.ndarray] | None = None
 
     def put(self, arrays: Arrays) -> None:
         self._arrays.update(arrays)
 
     def run(self, graph: str) -> None:
-        spec, live = self._backend.bundle.manifest.graphs[graph], self._live
-        feeds = {}
-        for name, tensor in spec.inputs.items():
-            array = self._tensor(name)
-            if live is not None and tensor.shape[:1] == ("batch",):
-                array = array.take(live, axis=0)
-            feeds[name] = array.astype(tensor.dtype, copy=False)
-        for output, array in zip(spec.outputs, self._backend.call(graph, feeds), strict=True):
-            name = output.removeprefix("next_")
-            if live is not None and name != output:
-                array, update = self._tensor(name).copy(), array
-                array[live] = update
-            self._arrays[name] = array
+        spec = self._backend.bundle.manifest.graphs[graph]
+        inputs = {
+            name: self._tensor(name).astype(tensor.dtype, copy=False) for name, tensor in spec.inputs.items()
+        }
+        names = [output.removeprefix("next_") for output in spec.outputs]
+        if self._groups is None:
+            self._arrays.update(zip(names, self._backend.call(graph, inputs), strict=True))
+            return
+        by_row = [name for name, tensor in spec.inputs.items() if tensor.shape[:1] == ("batch",)]
+        updated = {name: inputs[name].copy() for name in names if name in inputs}
+        for rows in self._groups:
+            outputs = self._backend.call(
+                graph, inputs | {name: inputs[name].take(rows, axis=0) for name in by_row}
+            )
+            for name, array in zip(names, outputs, strict=True):
+                if name in updated:
+                    updated[name][rows] = array
+        self._arrays.update(updated)
 
     def _tensor(self, name: str) -> np.ndarray:
         if name not in self._arrays:
@@ -105,5 +114,9 @@ class HostWorkspace(Workspace):
     def get(self, *names: str) -> list[np.ndarray]:
         return [self._tensor(name) for name in names]
 
-    def drop_rows(self, finished: np.ndarray) -> None:
-        self._live = (~finished).nonzero()[0] if finished.any() else None
+    def plan_rows(self, work: np.ndarray | None) -> None:
+        if work is None or (work.all() and work.sum() <= _GROUP_TOKENS):
+            self._groups = None
+            return
+        order = work.argsort()[len(work) - np.count_nonzero(work) :]
+        self._groups = [order[part] for part in budget_slices(work[order], _GROUP_TOKENS)]

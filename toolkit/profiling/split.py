@@ -48,8 +48,8 @@ class _TimedWorkspace(Workspace):
     def get(self, *names: str) -> list[np.ndarray]:
         return self._inner.get(*names)
 
-    def drop_rows(self, finished: np.ndarray) -> None:
-        self._inner.drop_rows(finished)
+    def plan_rows(self, work: np.ndarray | None) -> None:
+        self._inner.plan_rows(work)
 
 
 class _TimedBackend:
