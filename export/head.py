@@ -3,6 +3,7 @@
 Tensors are [batch, n] in the separate graphs and [n] in the composed one, so only the last axis is named.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,16 +24,14 @@ class Text(NamedTuple):
     first: Value
     last: Value
     window: Value
-    evidence: Value | None
 
 
 class Cursor(NamedTuple):
-    """The current window and, for a guided head, the starts of all windows and the units left to spend."""
+    """The current window and, for a guided head, the starts of the windows so far."""
 
     start: Value
     end: Value
     trail: Value | None = None
-    unread: Value | None = None
 
 
 def _for_output(weights: np.ndarray, spec: ReaderSpec) -> np.ndarray:
@@ -51,10 +50,9 @@ def _landings(text: Text, at: Cursor, moves: np.ndarray, spec: ReaderSpec) -> Va
     return starts.op("Min", text.last - text.window).op("Max", text.first)
 
 
-def _pick(text: Text, landings: Value, scores: Value) -> tuple[Value, Cursor]:
+def _pick(landings: Value, scores: Value) -> tuple[Value, Value]:
     choice = scores.op("ArgMax", axis=-1)
-    start = landings.op("GatherElements", choice, axis=-1)
-    return choice, Cursor(start, (start + text.window).op("Min", text.last))
+    return choice, landings.op("GatherElements", choice, axis=-1)
 
 
 def paper_move(
@@ -63,31 +61,34 @@ def paper_move(
     """The next cursor, and whether to go on to it."""
     moves = array(head.moves)
     scores = output @ _for_output(array(head.linear.weight), spec) + array(head.linear.bias)
-    choice, after = _pick(text, _landings(text, at, moves, spec), scores)
+    choice, start = _pick(_landings(text, at, moves, spec), scores)
     moving = choice.graph.constant((moves != 0).astype(np.int32))[choice].op("Greater", 0)
-    return after, moving & (at.end < text.last) & (after.start < text.last)
+    after = Cursor(start, (start + text.window).op("Min", text.last))
+    return after, moving & (at.end < text.last) & (start < text.last)
 
 
-def guided_move(head: GuidedHead, spec: ReaderSpec, output: Value, text: Text, at: Cursor) -> Cursor:
-    assert text.evidence is not None and at.trail is not None and at.unread is not None
-    landings, window = _landings(text, at, array(head.moves), spec), text.window.cast(np.float32)
-    # `fresh` runs from 0 to the window's size, whose square is divided out of the weights.
+def worth_of(head: GuidedHead, text: Text, places: Value, evidence: Value) -> Value:
+    """The worth of windows that start at `places` and hold `evidence`, over the square of the window's size."""
+    window = text.window.cast(np.float32)
     evidence_weight, nearness_weight = (weight.item() for weight in head.worth_weights())
-    share = window.op("Reciprocal")
-    to_end = (text.last - landings).cast(np.float32).op("Max", window)
-    worth = text.evidence[landings] * (share * share * evidence_weight) + share * nearness_weight / to_end
+    share, to_end = window.op("Reciprocal"), (text.last - places).cast(np.float32).op("Max", window)
+    return evidence * (share * share * evidence_weight) + share * nearness_weight / to_end
+
+
+def guided_move(
+    head: GuidedHead, spec: ReaderSpec, output: Value, text: Text, at: Cursor, worth: Callable[[Value], Value]
+) -> Cursor:
+    """`worth` gives `worth_of` the landing places. Every window is whole, unless the text is shorter than one."""
+    assert at.trail is not None
+    landings = _landings(text, at, array(head.moves), spec)
     distances = (
         (landings.op("Unsqueeze", axes(-2)) - at.trail.op("Unsqueeze", axes(-1))).op("Abs").cast(np.float32)
     )
-    fresh = distances.op("ReduceMin", axes=[-2], keepdims=0).op("Min", window)
-    scores = (
-        output @ _for_output(array(head.linear.weight), spec)
-        + array(head.move_bias())
-        + worth * fresh * fresh
-    )
-    _, (start, end, *_) = _pick(text, landings, scores)
+    fresh = distances.op("ReduceMin", axes=[-2], keepdims=0).op("Min", text.window.cast(np.float32))
+    scores = output @ _for_output(array(head.linear.weight), spec) + array(head.move_bias())
+    _, start = _pick(landings, scores + worth(landings) * fresh * fresh)
     trail = start.graph.op("Concat", at.trail.slice(1, None, axis=-1), start, axis=-1)
-    return Cursor(start, end, trail, at.unread - (end - start))
+    return Cursor(start, start + text.window.op("Min", text.last - text.first), trail)
 
 
 def in_doubt(reader: Reader, head: GuidedHead, spec: ReaderSpec, output: Value) -> Value:
@@ -104,29 +105,36 @@ def _state_output(graph: Graph, name: str, spec: ReaderSpec) -> Value:
 
 def write_shuttle(graph: Graph, reader: Reader, index: int, spec: ReaderSpec) -> None:
     """A row that is done gets an empty window, and stays done."""
-    column, guided = ("batch", 1), spec.head == "guided"
-    shapes: dict[str, tuple[int | str, ...]] = {"start": column, "end": column}
-    if guided:
-        shapes |= {"trail": ("batch", "trail"), "unread": column}
-    output = _state_output(graph, "state", spec)
-    at = Cursor(*(graph.input(name, "int32", shape) for name, shape in shapes.items()))
-    first, last = graph.input("first", "int32", column), graph.input("last", "int32", column)
-    window = graph.input("window", "int32", [1])
-    evidence = graph.input("evidence", "float32", ["units"]) if guided else None
-    text, head, has_read = Text(first, last, window, evidence), reader.head(index), at.start < at.end
+    column, head, output = ("batch", 1), reader.head(index), _state_output(graph, "state", spec)
+    start, end, first, last = (
+        graph.input(name, "int32", column) for name in ("start", "end", "first", "last")
+    )
+    text, has_read = Text(first, last, graph.input("window", "int32", [1])), start < end
     if isinstance(head, GuidedHead):
-        after = guided_move(head, spec, output, text, at)
-        assert at.unread is not None and after.unread is not None
-        going = at.unread.op("Greater", 0) & (has_read & in_doubt(reader, head, spec, output).op("Not")).op(
+        trail, unread = (
+            graph.input("trail", "int32", ("batch", "trail")),
+            graph.input("unread", "int32", column),
+        )
+        evidence = graph.input("evidence", "float32", ["units"])
+        after = guided_move(
+            head,
+            spec,
+            output,
+            text,
+            Cursor(start, end, trail),
+            lambda at: worth_of(head, text, at, evidence[at]),
+        )
+        assert after.trail is not None
+        going = unread.op("Greater", 0) & (has_read & in_doubt(reader, head, spec, output).op("Not")).op(
             "Not"
         )
-        after = after._replace(unread=going.where(after.unread, 0))
+        graph.output("next_trail", after.trail, "int32", ("batch", "trail"))
+        graph.output("next_unread", going.where(unread - text.window, 0), "int32", column)
     else:
-        after, going = paper_move(head, spec, output, text, at)
+        after, going = paper_move(head, spec, output, text, Cursor(start, end))
         going = going & has_read
-    after = after._replace(start=going.where(after.start, at.end), end=going.where(after.end, at.end))
-    for name, shape in shapes.items():
-        graph.output(f"next_{name}", getattr(after, name), "int32", shape)
+    graph.output("next_start", going.where(after.start, end), "int32", column)
+    graph.output("next_end", going.where(after.end, end), "int32", column)
     graph.output("done", going.op("Not"), "bool", column)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from toolkit.export.cell import Lstm
 from toolkit.export.graph import Graph, Value, axes
-from toolkit.export.head import Cursor, Text, guided_move, in_doubt, paper_move, write_logits
+from toolkit.export.head import Cursor, Text, guided_move, in_doubt, paper_move, worth_of, write_logits
 from toolkit.models.heads import GuidedHead
 from toolkit.models.reader import Reader
 from toolkit.runtime.manifest import ReaderSpec
@@ -23,7 +23,7 @@ def _walk(
     graph: Graph, reader: Reader, index: int, lstm: Lstm, state: list[Value]
 ) -> tuple[Value, Value, Value]:
     """One pass: the top layer's last `h`, and the token spans read as starts and ends [window, 1]."""
-    spec, guided = lstm.spec, lstm.spec.head == "guided"
+    spec = lstm.spec
     tokens = graph.input(f"tokens_{index}", "int32", ["tokens"])
     rows, first = _as_batch(tokens), graph.constant(np.zeros(1, np.int32))
     units = graph.input(f"units_{index}", "int32", ["units"]) if reader.tokenizer.unit == "sentence" else None
@@ -31,12 +31,15 @@ def _walk(
         return lstm.read(graph, rows, None, state)[-2], _as_batch(first), _as_batch(_length(tokens))
 
     window, shuttles = (graph.input(name, "int32", [1]) for name in ("window", "shuttles"))
-    evidence = graph.input(f"evidence_{index}", "float32", ["units"]) if guided else None
     last = _length(units) - 1 if units else _length(tokens)
-    text, head = Text(first, last, window, evidence), reader.head(index)
+    text, head, turns = Text(first, last, window), reader.head(index), shuttles + 1
     opening = [first, window.op("Min", last)]
-    if guided:
-        opening = [first, first, window.op("Neg").op("Expand", shuttles.op("Max", 1).cast(np.int64)), last]
+    if isinstance(head, GuidedHead):
+        opening = [first, first, window.op("Neg").op("Expand", shuttles.op("Max", 1).cast(np.int64))]
+        turns = turns.op("Min", (last + window - 1) / window)  # by then it has read as much as the text holds
+        # A node costs more than its arithmetic, so every place's worth is worked out once, before the loop.
+        places = graph.op("Range", 0, (last + 1).op("Squeeze"), 1)
+        worth = worth_of(head, text, places, graph.input(f"evidence_{index}", "float32", ["units"]))
 
     body = graph.body(f"shuttle_{index}")
     body.input(f"turn_{index}", "int64", [])
@@ -47,13 +50,12 @@ def _walk(
     carried = [body.input(name, dtype, None) for name, dtype in zip(names, dtypes, strict=True)]
     at, before = Cursor(*carried[: len(opening)]), carried[len(opening) :]
     if isinstance(head, GuidedHead):  # it moves, reads and then decides, so no move is worked out in vain
-        at = cursor = guided_move(head, spec, before[-2].op("Reshape", axes(-1)), text, at)
+        at = cursor = guided_move(head, spec, before[-2].op("Reshape", axes(-1)), text, at, worth.__getitem__)
     span = (units[at.start], units[at.end]) if units else (at.start, at.end)
     after = lstm.read(body, rows.op("Slice", *span), None, before)
     output = after[-2].op("Reshape", axes(-1))
     if isinstance(head, GuidedHead):
-        assert at.unread is not None
-        going = in_doubt(reader, head, spec, output) & at.unread.op("Greater", 0)
+        going = in_doubt(reader, head, spec, output)
     else:
         cursor, going = paper_move(head, spec, output, text, at)
     body.output(f"next_going_{index}", going, "bool", [1])
@@ -62,7 +64,7 @@ def _walk(
     for name, value in zip(("read_start", "read_end"), span, strict=True):
         body.output(f"{name}_{index}", value, "int32", [1])
 
-    turns = (shuttles + 1).cast(np.int64).op("Squeeze")
+    turns = turns.cast(np.int64).op("Squeeze")
     results = graph.ops("Loop", len(names) + 2, turns, np.array([True]), *opening, *state, body=body.proto())
     return results[-4], results[-2], results[-1]
 
