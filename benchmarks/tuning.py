@@ -13,6 +13,7 @@ from toolkit.data import Dataset
 # (learning rate, epochs). Ten dimensions, as in fastText's paper: more is slower and no more accurate.
 _SCHEDULES = ((0.1, 5), (0.5, 5), (0.25, 10), (1.0, 10), (0.1, 25), (0.5, 25), (1.0, 50))
 _MOST_TOKEN_PASSES = 150_000_000
+_THREADS = 12  # for training only. Each thread initialises a tenth of the weights, so fewer leave some unset
 
 
 def accuracy(system: peers.System, data: Dataset) -> float:
@@ -43,7 +44,7 @@ def tune_fasttext(folder: Path, train: Dataset, dev: Dataset, clean_up: str) -> 
                 continue
             try:
                 model = fasttext.train_supervised(
-                    str(source), lr=rate, epoch=epochs, thread=1, verbose=0, **shape
+                    str(source), lr=rate, epoch=epochs, thread=_THREADS, verbose=0, **shape
                 )
             except RuntimeError:  # it diverged
                 continue
@@ -52,7 +53,9 @@ def tune_fasttext(folder: Path, train: Dataset, dev: Dataset, clean_up: str) -> 
                 best, schedule = score, {"lr": rate, "epoch": epochs}
                 model.save_model(str(path))
         model = fasttext.load_model(str(path))
-        model.quantize(str(source), qnorm=True, retrain=True, cutoff=50_000, thread=1, verbose=0, **schedule)
+        model.quantize(
+            str(source), qnorm=True, retrain=True, cutoff=50_000, thread=_THREADS, verbose=0, **schedule
+        )
         model.save_model(str(path.with_suffix(".ftz")))
     return path
 
