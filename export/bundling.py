@@ -42,6 +42,9 @@ def _cpu_graphs(run: Run, precision: Precision, weights: SharedWeights) -> tuple
     spec = msgspec.structs.replace(reader.spec, pinned=2 if precision == "int8" else 0)
     graphs = [*_head_graphs(reader, spec, weights), Graph("loop", weights)]
     write_loop(graphs[-1], reader, spec)
+    if spec.head:  # a text that fits one window needs no move, and a loop would double its time
+        graphs.append(Graph("whole", weights))
+        write_loop(graphs[-1], reader, msgspec.structs.replace(spec, head=None))
     for index, walk in enumerate(spec.passes):
         graphs.append(Graph(walk.cell, weights))
         write_cell(graphs[-1], Lstm(reader, index, spec), by_sentence)

@@ -1,7 +1,7 @@
 """The step-wise cell: where its window lies, and its CPU form, with one LSTM node a layer."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -92,18 +92,18 @@ class Lstm:
                 counts,
                 *state[2 * layer : 2 * layer + 2],
             )
+            options: dict[str, Any] = {
+                "hidden_size": self.hidden,
+                "without": [0] * (layer == self.spec.layers - 1),
+            }
             if self.spec.pinned:
                 (w, w_scales), (r, r_scales) = (quantised(x.T, _WEIGHT_LIMIT) for x in (inputs, recurrent))
                 zeros = np.zeros((1, 4 * self.hidden), np.int8)
                 ranges = (None, w_scales[None], zeros, r_scales[None], zeros)
                 operands = (vectors, w[None], r[None], *rest, *ranges)
-                outputs = graph.ops(
-                    "DynamicQuantizeLSTM", 3, *operands, hidden_size=self.hidden, domain="com.microsoft"
-                )
+                outputs = graph.ops("DynamicQuantizeLSTM", 3, *operands, domain="com.microsoft", **options)
             else:
-                outputs = graph.ops(
-                    "LSTM", 3, vectors, inputs[None], recurrent[None], *rest, hidden_size=self.hidden
-                )
+                outputs = graph.ops("LSTM", 3, vectors, inputs[None], recurrent[None], *rest, **options)
             after += outputs[1:]
             if layer + 1 < len(self._layers):
                 vectors = outputs[0].op("Squeeze", axes(1))

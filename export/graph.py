@@ -123,19 +123,35 @@ class Graph:
         key = (array.dtype, array.shape, array.tobytes())
         if key not in self._constants:
             tensor = numpy_helper.from_array(array, f"{name}_{next(self._names)}")
-            if shared and self._weights is not None:
-                place = {"dtype": array.dtype.name, "shape": array.shape, "offset": self._weights.add(array)}
-                self._places[tensor.name] = stored = msgspec.convert(place, WeightSpec)
-                onnx.external_data_helper.set_external_data(tensor, WEIGHTS_FILE, stored.offset, array.nbytes)
-                tensor.ClearField("raw_data")
+            if shared:
+                self._store_outside(tensor, array)
             self._constants[key] = tensor
         return Value(self, self._constants[key].name)
 
-    def ops(self, kind: str, outputs: int, *inputs: Operand | None, **attributes: Any) -> list[Value]:
-        """Add a node. None stands for an optional input that is left out."""
+    def setting(self, name: str, value: int) -> Value:
+        """A constant [1] that the runtime replaces, by name, before onnxruntime folds it into the graph."""
+        array = np.array([value], np.int32)
+        if (name,) not in self._constants:
+            self._constants[(name,)] = numpy_helper.from_array(array, name)
+            self._store_outside(self._constants[(name,)], array)
+        return Value(self, name)
+
+    def _store_outside(self, tensor: onnx.TensorProto, array: np.ndarray) -> None:
+        assert self._weights is not None
+        place = {"dtype": array.dtype.name, "shape": array.shape, "offset": self._weights.add(array)}
+        self._places[tensor.name] = stored = msgspec.convert(place, WeightSpec)
+        onnx.external_data_helper.set_external_data(tensor, WEIGHTS_FILE, stored.offset, array.nbytes)
+        tensor.ClearField("raw_data")
+
+    def ops(
+        self, kind: str, outputs: int, *inputs: Operand | None, without: Sequence[int] = (), **attributes: Any
+    ) -> list[Value]:
+        """Add a node. None stands for an optional input that is left out, and `without` lists such outputs."""
         graph = next((x.graph for x in inputs if isinstance(x, Value) and x.graph._outer), self)
         values = [x if x is None or isinstance(x, Value) else graph.constant(x) for x in inputs]
-        names = [f"{kind.lower()}_{next(self._names)}" for _ in range(outputs)]
+        names = [
+            "" if place in without else f"{kind.lower()}_{next(self._names)}" for place in range(outputs)
+        ]
         graph._nodes.append(
             helper.make_node(kind, [x.name if x else "" for x in values], names, **attributes)
         )

@@ -26,11 +26,11 @@ def _walk(
     spec = lstm.spec
     tokens = graph.input(f"tokens_{index}", "int32", ["tokens"])
     rows, first = _as_batch(tokens), graph.constant(np.zeros(1, np.int32))
-    units = graph.input(f"units_{index}", "int32", ["units"]) if reader.tokenizer.unit == "sentence" else None
     if not spec.head:
         return lstm.read(graph, rows, None, state)[-2], _as_batch(first), _as_batch(_length(tokens))
 
-    window, shuttles = (graph.input(name, "int32", [1]) for name in ("window", "shuttles"))
+    units = graph.input(f"units_{index}", "int32", ["units"]) if reader.tokenizer.unit == "sentence" else None
+    window, shuttles = graph.setting("R", spec.R), graph.setting("N", spec.N)
     last = _length(units) - 1 if units else _length(tokens)
     text, head, turns = Text(first, last, window), reader.head(index), shuttles + 1
     opening = [first, window.op("Min", last)]

@@ -39,10 +39,12 @@ class Bundle(NamedTuple):
         return self.files[self.manifest.graphs[graph].file]
 
     def weights(self, graph: str) -> dict[str, np.ndarray]:
-        """The graph's initializers that lie in `weights.bin`, as views of it."""
-        data = self.files[WEIGHTS_FILE]
+        """The graph's initializers that lie in `weights.bin`, as views of it; but R and N are the manifest's."""
+        data, reader = self.files[WEIGHTS_FILE], self.manifest.reader
         return {
-            name: np.ndarray(place.shape, place.dtype, data, place.offset)
+            name: np.array([getattr(reader, name)], np.int32)
+            if name in ("R", "N")
+            else np.ndarray(place.shape, place.dtype, data, place.offset)
             for name, place in self.manifest.graphs[graph].weights.items()
         }
 

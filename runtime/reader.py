@@ -29,24 +29,26 @@ class Reader:
         self.spec = manifest.reader
         self._tokenizer = tokenizer
         self._backend = backend
-        self._has_composed = "loop" in manifest.graphs
-        self._limits = {
-            "window": np.array([self.spec.R], np.int32),
-            "shuttles": np.array([self.spec.N], np.int32),
-        }
+        self._graphs = manifest.graphs
 
     def takes_whole(self, tokens: int) -> bool:
         """Whether there is a composed graph, and it suits a text of this length."""
         windowed = self.spec.head is not None and self._tokenizer.unit != "sentence"
-        return self._has_composed and tokens > 0 and (windowed or tokens <= _COMPOSED_TOKENS)
+        return "loop" in self._graphs and tokens > 0 and (windowed or tokens <= _COMPOSED_TOKENS)
 
     def can_compose(self, batch: Encoded) -> bool:
         query_fits = batch.query is None or 0 < len(batch.query.values) <= _COMPOSED_TOKENS
         return batch.rows == 1 and query_fits and self.takes_whole(len(batch.tokens.values))
 
-    def call_composed(self, inputs: Arrays) -> list[np.ndarray]:
+    def fits_one_window(self, units: int) -> bool:
+        """Then there is no move to make."""
+        return units <= self.spec.R
+
+    def call_composed(self, inputs: Arrays, units: int) -> list[np.ndarray]:
         """The logits, then each pass's window starts and ends."""
-        return self._backend.call("loop", inputs | self._limits if self.spec.head else inputs)
+        graph = "whole" if self.fits_one_window(units) and "whole" in self._graphs else "loop"
+        wanted = self._graphs[graph].inputs
+        return self._backend.call(graph, {name: array for name, array in inputs.items() if name in wanted})
 
     def read_composed(self, batch: Encoded) -> Reading:
         """The whole text in one graph call."""
@@ -56,7 +58,7 @@ class Reader:
         for index, walk in enumerate(self.spec.passes):
             for name, array in passes.text_inputs(batch, self._tokenizer, walk, self.spec).items():
                 inputs[f"{name}_{index}"] = array
-        logits, *spans = self.call_composed(inputs)
+        logits, *spans = self.call_composed(inputs, len((batch.sentences or batch.tokens).values))
         windows = [
             passes.windows_in_text(spans[2 * index].T, spans[2 * index + 1].T, batch.tokens, walk)
             for index, walk in enumerate(self.spec.passes)
@@ -87,10 +89,8 @@ class Reader:
             space.put(_readable(prefix))
             self.read_window(space, walk, batch.query.lengths)
         inputs = passes.text_inputs(batch, self._tokenizer, walk, self.spec)
-        if (batch.sentences or batch.tokens).lengths.max() <= self.spec.R:
-            walk = msgspec.structs.replace(
-                walk, head=None
-            )  # one window holds each text: there is no move to make
+        if self.fits_one_window((batch.sentences or batch.tokens).lengths.max()):
+            walk = msgspec.structs.replace(walk, head=None)
         inputs |= passes.opening_inputs(batch, walk, self.spec)
         space.put(_readable(inputs))
         start, end = inputs["start"], inputs["end"]

@@ -50,12 +50,12 @@ class ShortCut:
             return None
         tokens = Ragged.single(np.asarray(ids))
         inputs = {"tokens_0": self._stages.tokenizer.rows_of(tokens.values)}
-        if reader.spec.head == "guided":
+        if reader.spec.head == "guided" and not reader.fits_one_window(len(ids)):
             evidence = evidence_in(gate.contributions(tokens) if contributions is None else contributions)
             inputs["evidence_0"] = window_evidence(
                 tokens.holding(evidence), tokens.offsets, None, reader.spec.R
             )
-        read_logits, starts, ends = reader.call_composed(inputs)
+        read_logits, starts, ends = reader.call_composed(inputs, len(ids))
         mixed = [spec.mix[-1] * logit for logit in read_logits.tolist()[0]]
         if skim:
             mixed = list(map(add, mixed, [spec.mix[0] * logit for logit in logits]))

@@ -32,6 +32,7 @@ _TYPED_AS = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"'}  # what
 _SPACE, _LETTER, _MARK = range(3)
 _MARKS = string.punctuation.encode()
 _KINDS = bytes(_MARK if b in _MARKS else _SPACE if b <= 32 or b == 127 else _LETTER for b in range(256))
+_NOT_ASCII = bytes(128) + b"\1" * 128
 _TOKEN = re.compile(b"[0-9a-z\x80-\xff]+|[%s]+" % re.escape(_MARKS))
 _find_tokens = _TOKEN.findall
 _LOW_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
@@ -63,6 +64,20 @@ def _spaced_bytes(text: str) -> bytes:
     return " ".join(standalone.split(blank.sub(" ", text))).encode()
 
 
+def _folded_bytes(text: str) -> bytes:
+    """`_spaced_bytes` but for the case of ASCII letters, with little work if hardly anything else is in it."""
+    data = text.encode(errors="surrogatepass")
+    if len(data) - len(text) > len(text) // 50:
+        return _spaced_bytes(text)
+    marks, done = data.translate(_NOT_ASCII), 0
+    parts: list[bytes] = []
+    while (at := marks.find(1, done)) >= 0:  # no normal form joins characters across a space
+        start, end = max(data.rfind(b" ", done, at), done), data.find(b" ", at) % (len(data) + 1)
+        parts += data[done:start], _spaced_bytes(data[start:end].decode(errors="surrogatepass"))
+        done = end
+    return b"".join((*parts, data[done:]))
+
+
 def _hash_tokens(data: bytes) -> tuple[np.ndarray, np.ndarray]:
     """Ids and byte positions of the tokens in `data`, which has a space before and eight after."""
     kinds = np.frombuffer(data.translate(_KINDS), np.uint8)
@@ -84,7 +99,7 @@ def _hash_tokens(data: bytes) -> tuple[np.ndarray, np.ndarray]:
 
 def word_ids(text: str) -> list[int] | np.ndarray:
     """One text's ids: a list if the text is short."""
-    data = text.encode().lower() if text.isascii() else _spaced_bytes(text)
+    data = (text.encode() if text.isascii() else _folded_bytes(text)).lower()
     if len(data) < SHORT_TEXT_BYTES:
         return [_from_bytes(token, "little") % ID_SPACE for token in _find_tokens(data)]
     return _hash_tokens(b" %s        " % data)[0]
@@ -98,7 +113,7 @@ def words_of(text: str) -> list[str]:
 def encode_words(texts: Sequence[str]) -> Ragged:
     if len(texts) == 1:
         return Ragged.single(np.asarray(word_ids(texts[0]), np.int64))
-    parts = [text.encode() if text.isascii() else _spaced_bytes(text) for text in texts]
+    parts = [text.encode() if text.isascii() else _folded_bytes(text) for text in texts]
     ids, starts = _hash_tokens(b" ".join([b"", *parts, b"        "]).lower())
     text_starts = offsets_of(np.fromiter(map(len, parts), np.int64, len(parts)) + 1)
     return Ragged(ids, starts.searchsorted(text_starts))

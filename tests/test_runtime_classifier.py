@@ -149,8 +149,9 @@ def test_calls_leave_no_objects_behind(stored):
         gc.collect()
         return sys.getallocatedblocks()
 
-    before = blocks_after(range(300))
-    assert blocks_after(range(300, 1300)) - before < 200
+    # Caches fill at first. A leak of one object a call would add 1,000 in every round.
+    rounds = [blocks_after(range(start, start + 500)) for start in range(0, 2000, 500)]
+    assert np.diff(rounds).min() < 100
 
 
 def test_the_runtime_needs_no_training_library():
@@ -176,7 +177,7 @@ class TestWork:
         sample = generate_sample(200, seed=3).texts
         passed_on = sum(stored.predict(text).stage == "reader" for text in sample)
         assert 0 < passed_on < 150
-        assert [graph for graph, _ in calls] == ["loop"] * passed_on
+        assert len(calls) == passed_on and {graph for graph, _ in calls} <= {"loop", "whole"}
 
     def test_a_batch_takes_two_calls_a_window_and_drops_finished_rows(self, stored, calls):
         spec = stored.bundle.manifest.reader

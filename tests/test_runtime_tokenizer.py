@@ -15,6 +15,7 @@ PIECES = [
     "\0",
     "a",
     "Word",
+    "Mostly Plain text " * 30,
     "!?",
     "ß",
     "é",

@@ -23,6 +23,7 @@ def _start(bundle: Bundle, graph: str, threads: int) -> ort.InferenceSession:
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it would keep a plan for every shape ever seen
+    options.enable_cpu_mem_arena = False  # the system's allocator is quicker for tensors this small
     options.log_severity_level = 4  # failures arrive as exceptions
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # Weights come from the verified bytes. Any file that a graph names is looked for where none can be.
@@ -30,7 +31,9 @@ def _start(bundle: Bundle, graph: str, threads: int) -> ort.InferenceSession:
     weights = {name: ort.OrtValue.ortvalue_from_numpy(array) for name, array in bundle.weights(graph).items()}
     if weights:
         options.add_external_initializers(list(weights), list(weights.values()))
-    return ort.InferenceSession(bundle.graph_bytes(graph), options, [CpuBackend.provider])
+    session = ort.InferenceSession(bundle.graph_bytes(graph), options, [CpuBackend.provider])
+    session.weights = weights  # kept alive, in case it uses them in place
+    return session
 
 
 class CpuBackend(Backend):
