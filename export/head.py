@@ -27,11 +27,10 @@ class Text(NamedTuple):
 
 
 class Cursor(NamedTuple):
-    """The current window and, for a guided head, the starts of the windows so far."""
+    """The current window."""
 
     start: Value
     end: Value
-    trail: Value | None = None
 
 
 def _for_output(weights: np.ndarray, spec: ReaderSpec) -> np.ndarray:
@@ -78,17 +77,15 @@ def worth_of(head: GuidedHead, text: Text, places: Value, evidence: Value) -> Va
 def guided_move(
     head: GuidedHead, spec: ReaderSpec, output: Value, text: Text, at: Cursor, worth: Callable[[Value], Value]
 ) -> Cursor:
-    """`worth` gives `worth_of` the landing places. Every window is whole, unless the text is shorter than one."""
-    assert at.trail is not None
+    """Every window is whole, unless the text is shorter than one.
+
+    `worth` gives `worth_of` each landing place, times the square of its freshness: its distance from the nearest
+    start so far, up to the window's size.
+    """
     landings = _landings(text, at, array(head.moves), spec)
-    distances = (
-        (landings.op("Unsqueeze", axes(-2)) - at.trail.op("Unsqueeze", axes(-1))).op("Abs").cast(np.float32)
-    )
-    fresh = distances.op("ReduceMin", axes=[-2], keepdims=0).op("Min", text.window.cast(np.float32))
     scores = output @ _for_output(array(head.linear.weight), spec) + array(head.move_bias())
-    _, start = _pick(landings, scores + worth(landings) * fresh * fresh)
-    trail = start.graph.op("Concat", at.trail.slice(1, None, axis=-1), start, axis=-1)
-    return Cursor(start, start + text.window.op("Min", text.last - text.first), trail)
+    _, start = _pick(landings, scores + worth(landings))
+    return Cursor(start, start + text.window.op("Min", text.last - text.first))
 
 
 def in_doubt(reader: Reader, head: GuidedHead, spec: ReaderSpec, output: Value) -> Value:
@@ -116,19 +113,20 @@ def write_shuttle(graph: Graph, reader: Reader, index: int, spec: ReaderSpec) ->
             graph.input("unread", "int32", column),
         )
         evidence = graph.input("evidence", "float32", ["units"])
-        after = guided_move(
-            head,
-            spec,
-            output,
-            text,
-            Cursor(start, end, trail),
-            lambda at: worth_of(head, text, at, evidence[at]),
-        )
-        assert after.trail is not None
+
+        def worth(places: Value) -> Value:
+            gaps = (
+                (places.op("Unsqueeze", axes(1)) - trail.op("Unsqueeze", axes(2))).op("Abs").cast(np.float32)
+            )
+            fresh = gaps.op("ReduceMin", axes=[1], keepdims=0).op("Min", text.window.cast(np.float32))
+            return worth_of(head, text, places, evidence[places]) * fresh * fresh
+
+        after = guided_move(head, spec, output, text, Cursor(start, end), worth)
+        longer = graph.op("Concat", trail.slice(1, None, axis=1), after.start, axis=1)
         going = unread.op("Greater", 0) & (has_read & in_doubt(reader, head, spec, output).op("Not")).op(
             "Not"
         )
-        graph.output("next_trail", after.trail, "int32", ("batch", "trail"))
+        graph.output("next_trail", longer, "int32", ("batch", "trail"))
         graph.output("next_unread", going.where(unread - text.window, 0), "int32", column)
     else:
         after, going = paper_move(head, spec, output, text, Cursor(start, end))

@@ -33,24 +33,25 @@ def _walk(
     window, shuttles = graph.setting("R", spec.R), graph.setting("N", spec.N)
     last = _length(units) - 1 if units else _length(tokens)
     text, head, turns = Text(first, last, window), reader.head(index), shuttles + 1
-    opening = [first, window.op("Min", last)]
+    carried = {"start": first, "end": window.op("Min", last)}
     if isinstance(head, GuidedHead):
-        opening = [first, first, window.op("Neg").op("Expand", shuttles.op("Max", 1).cast(np.int64))]
         turns = turns.op("Min", (last + window - 1) / window)  # by then it has read as much as the text holds
-        # A node costs more than its arithmetic, so every place's worth is worked out once, before the loop.
+        # A node costs more than its arithmetic, so worth and freshness are kept for every place in the text.
         places = graph.op("Range", 0, (last + 1).op("Squeeze"), 1)
         worth = worth_of(head, text, places, graph.input(f"evidence_{index}", "float32", ["units"]))
+        carried |= {"end": first, "fresh": window.cast(np.float32).op("Expand", places.op("Shape"))}
+    carried |= zip([f"{part}{layer}" for layer in range(spec.layers) for part in "hc"], state, strict=True)
+    dtypes = {name: "int32" if name in Cursor._fields else "float32" for name in carried}
 
     body = graph.body(f"shuttle_{index}")
     body.input(f"turn_{index}", "int64", [])
     body.input(f"going_{index}", "bool", [1])
-    names = [f"{field}_{index}" for field in Cursor._fields[: len(opening)]]
-    names += [f"{part}{layer}_{index}" for layer in range(spec.layers) for part in "hc"]
-    dtypes = ["int32"] * len(opening) + ["float32"] * len(state)
-    carried = [body.input(name, dtype, None) for name, dtype in zip(names, dtypes, strict=True)]
-    at, before = Cursor(*carried[: len(opening)]), carried[len(opening) :]
+    values = [body.input(f"{name}_{index}", dtype, None) for name, dtype in dtypes.items()]
+    at, memory, before = Cursor(*values[:2]), values[2 : -len(state)], values[-len(state) :]
     if isinstance(head, GuidedHead):  # it moves, reads and then decides, so no move is worked out in vain
-        at = cursor = guided_move(head, spec, before[-2].op("Reshape", axes(-1)), text, at, worth.__getitem__)
+        (fresh,), output = memory, before[-2].op("Reshape", axes(-1))
+        at = cursor = guided_move(head, spec, output, text, at, (worth * fresh * fresh).__getitem__)
+        memory = [fresh.op("Min", (places - at.start).op("Abs").cast(np.float32))]
     span = (units[at.start], units[at.end]) if units else (at.start, at.end)
     after = lstm.read(body, rows.op("Slice", *span), None, before)
     output = after[-2].op("Reshape", axes(-1))
@@ -59,13 +60,13 @@ def _walk(
     else:
         cursor, going = paper_move(head, spec, output, text, at)
     body.output(f"next_going_{index}", going, "bool", [1])
-    for name, dtype, value in zip(names, dtypes, [*filter(None, cursor), *after], strict=True):
-        body.output(f"next_{name}", value, dtype, None)
+    for (name, dtype), value in zip(dtypes.items(), [*cursor, *memory, *after], strict=True):
+        body.output(f"next_{name}_{index}", value, dtype, None)
     for name, value in zip(("read_start", "read_end"), span, strict=True):
         body.output(f"{name}_{index}", value, "int32", [1])
 
-    turns = turns.cast(np.int64).op("Squeeze")
-    results = graph.ops("Loop", len(names) + 2, turns, np.array([True]), *opening, *state, body=body.proto())
+    operands = (turns.cast(np.int64).op("Squeeze"), np.array([True]), *carried.values())
+    results = graph.ops("Loop", len(carried) + 2, *operands, body=body.proto())
     return results[-4], results[-2], results[-1]
 
 

@@ -21,7 +21,8 @@ from toolkit.runtime.ragged import budget_slices
 from toolkit.runtime.single import ShortCut
 from toolkit.runtime.stages import Stages
 
-_MIN_SHARE_CHARACTERS = 20_000  # less work than this is not worth handing to another thread
+_LEAST_TO_SHARE = 160_000  # characters' worth of the gate's time; less is quicker on one thread
+_READER_WEIGHT = 16  # the reader's time for a character, roughly, over the gate's
 _ROW_CHARACTERS = 16  # what even an empty text takes from a batch's budget
 
 
@@ -118,7 +119,9 @@ class Classifier:
         items, sizes = inputs.checked(texts, self.bundle.manifest.task)
         total = sum(sizes) + _ROW_CHARACTERS * len(sizes)
         shares = self.threads * math.ceil(total / (self.threads * self.backend.batch_characters))
-        if total <= _MIN_SHARE_CHARACTERS or shares == 1:
+        record = self.bundle.manifest.calibration
+        work = total * (1 + _READER_WEIGHT * (1 - record.stage_share.get("gate", 0) if record else 1))
+        if shares == 1 or (work <= _LEAST_TO_SHARE and total <= self.backend.batch_characters):
             return [items] if items else []
         budget = min(total // shares + max(sizes) + _ROW_CHARACTERS, self.backend.batch_characters)
         return [items[part] for part in budget_slices(np.array(sizes) + _ROW_CHARACTERS, budget)]

@@ -30,7 +30,7 @@ def test_a_spreadsheet_export_goes_from_training_to_predictions(cli, tmp_path):
             (i, f"Réf {i % 3}", text, label)
             for i, (text, label) in enumerate(zip(SAMPLE.texts, SAMPLE.labels, strict=True))
         ]
-        csv.writer(file, delimiter=";").writerows([("Ticket", "Subject", "Body", "Team"), *rows])
+        csv.writer(file, delimiter=";").writerows([('Ticket "no"', "Subject", "Body", "Team"), *rows])
     columns = ["--text-column", "Subject", "--text-column", "Body", "--label-column", "Team"]
     done = cli(
         "train",
@@ -53,7 +53,7 @@ def test_a_spreadsheet_export_goes_from_training_to_predictions(cli, tmp_path):
     assert json.loads(cli("parity", run, bundle, tickets, "--json").stdout)["texts"] == 120
     assert json.loads(cli("eval", bundle, tickets, "--json").stdout)["training_rows"] == 102
     found = lines_of(cli("predict", bundle, "--input", tickets))
-    assert [row["Ticket"] for row in found] == [str(i) for i in range(120)]
+    assert [row['Ticket "no"'] for row in found] == [str(i) for i in range(120)]
     assert found[0]["scores"] == pytest.approx(
         Classifier.load(bundle).predict(f"Réf 0\n{SAMPLE.texts[0]}").scores, abs=1e-5
     )

@@ -4,9 +4,9 @@ import csv
 import io
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import repeat
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -42,6 +42,16 @@ def _side_by_side(chunk: Chunk, results: Mapping[str, Sequence[Any]]) -> dict[st
     return columns
 
 
+@lru_cache(maxsize=16)
+def _row_type(names: tuple[str, ...]) -> Callable[..., object]:
+    """Makes a row that encodes as an object with these keys, several times faster than a dict would be made."""
+    renamed = {f"field{place}": name for place, name in enumerate(names)}
+    try:
+        return msgspec.defstruct("Row", list(renamed), rename=renamed, gc=False)
+    except ValueError:  # a struct's key cannot hold a quote, a backslash or a control character
+        return lambda *values: dict(zip(names, values, strict=True))
+
+
 def _spreadsheet_cell(value: object) -> object:
     if isinstance(value, str):
         return f"'{value}" if _FORMULA.match(value) else value
@@ -71,8 +81,7 @@ class ResultWriter:
         if self._separator:
             self._stream.write(self._table(columns, len(chunk), self._separator).encode())
         else:
-            rows = zip(*columns.values(), strict=True)
-            self._stream.write(_json.encode_lines(map(dict, map(zip, repeat(list(columns)), rows))))
+            self._stream.write(_json.encode_lines(map(_row_type(tuple(columns)), *columns.values())))
         self._stream.flush()
 
     def _table(self, columns: dict[str, Sequence[Any]], rows: int, separator: str) -> str:
