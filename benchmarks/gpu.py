@@ -36,8 +36,8 @@ TARGETS = {"reader": 2, "cascade": 8}
 
 # The default model on 5,000 of IMDB's test texts.
 IMDB_LOG_TOKENS = (5.42, 0.64)  # mean and standard deviation
-IMDB_GATE_SHARE = 0.95
-IMDB_READ_FRACTION = {"reader": 0.36, "cascade": 0.028}
+IMDB_GATE_SHARE = 0.96
+IMDB_READ_FRACTION = {"reader": 0.36, "cascade": 0.024}
 IMDB_MODEL: dict[str, Any] = {"R": 32, "K": 32, "N": 6, "hidden": 128, "embedding": 128}
 
 
