@@ -3,7 +3,7 @@
 import numpy as np
 
 from toolkit.export.cell import Lstm
-from toolkit.export.graph import Graph, Value, axes
+from toolkit.export.graph import Graph, Operand, Value, axes
 from toolkit.export.head import Cursor, Text, guided_move, in_doubt, paper_move, worth_of, write_logits
 from toolkit.models.heads import GuidedHead
 from toolkit.models.reader import Reader
@@ -65,7 +65,7 @@ def _walk(
     for name, value in zip(("read_start", "read_end"), span, strict=True):
         body.output(f"{name}_{index}", value, "int32", [1])
 
-    operands = (turns.cast(np.int64).op("Squeeze"), np.array([True]), *carried.values())
+    operands: tuple[Operand, ...] = (turns.cast(np.int64).op("Squeeze"), np.array([True]), *carried.values())
     results = graph.ops("Loop", len(carried) + 2, *operands, body=body.proto())
     return results[-4], results[-2], results[-1]
 

@@ -124,7 +124,7 @@ class Manifest(Index, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         names = [stage.name for stage in self.stages]
-        needed: set[str | None] = {*names, "answer"} - {"reader"}
+        needed: set[str | None] = {"answer", *(name for name in names if name != "reader")}
         needed |= {graph for walk in self.reader.passes for graph in (walk.cell, walk.head)}
         linear = self.gate is not None and self.gate.kind == "ngram"
         faults = {
