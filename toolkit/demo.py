@@ -31,7 +31,7 @@ def run_demo(out: str | Path, *, force: bool = False, progress: Progress | None 
     write_csv(generate_sample(3000, seed=0), out / _TRAIN_FILE)
     write_csv(test, out / _TEST_FILE)
     trained = train(
-        out / _TRAIN_FILE, out / "run", hidden=64, embedding=64, epochs=5, force=force, progress=progress
+        out / _TRAIN_FILE, out / "run", hidden=64, embedding=64, epochs=8, force=force, progress=progress
     )
     exported = export(out / "run", out / "bundle", force=force, progress=progress)
     timed = profile(out / "bundle", out / _TEST_FILE, progress=progress)
