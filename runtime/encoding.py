@@ -27,6 +27,11 @@ class Encoded(NamedTuple):
     def rows(self) -> int:
         return self.tokens.rows
 
+    @property
+    def units(self) -> Ragged:
+        """What the reader moves by: sentences if it has them, or else tokens."""
+        return self.sentences or self.tokens
+
     def take(self, rows: np.ndarray) -> "Encoded":
         tokens, *rest = self
         assert tokens is not None

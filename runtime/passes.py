@@ -67,7 +67,7 @@ def text_inputs(batch: Encoded, tokenizer: Tokenizer, walk: PassSpec, reader: Re
 
 def opening_inputs(batch: Encoded, walk: PassSpec, reader: ReaderSpec) -> Arrays:
     """Each text's bounds and first window, in units, and a guided head's memory of what was read."""
-    bounds = (batch.sentences or batch.tokens).offsets
+    bounds = batch.units.offsets
     first, last = _column(bounds[:-1]), _column(bounds[1:])
     if walk.head is None:
         return {"start": first, "end": last}

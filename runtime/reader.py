@@ -58,7 +58,7 @@ class Reader:
         for index, walk in enumerate(self.spec.passes):
             for name, array in passes.text_inputs(batch, self._tokenizer, walk, self.spec).items():
                 inputs[f"{name}_{index}"] = array
-        logits, *spans = self.call_composed(inputs, len((batch.sentences or batch.tokens).values))
+        logits, *spans = self.call_composed(inputs, len(batch.units.values))
         windows = [
             passes.windows_in_text(spans[2 * index].T, spans[2 * index + 1].T, batch.tokens, walk)
             for index, walk in enumerate(self.spec.passes)
@@ -89,7 +89,7 @@ class Reader:
             space.put(_readable(prefix))
             self.read_window(space, walk, batch.query.lengths)
         inputs = passes.text_inputs(batch, self._tokenizer, walk, self.spec)
-        if self.fits_one_window((batch.sentences or batch.tokens).lengths.max()):
+        if self.fits_one_window(batch.units.lengths.max()):
             walk = msgspec.structs.replace(walk, head=None)
         inputs |= passes.opening_inputs(batch, walk, self.spec)
         space.put(_readable(inputs))

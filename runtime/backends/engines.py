@@ -15,6 +15,7 @@ import msgspec
 from toolkit.runtime.atomic import atomic_file
 from toolkit.runtime.backends.frame import Frame
 from toolkit.runtime.backends.gpu import GpuBackend
+from toolkit.runtime.cache import cache_home
 from toolkit.runtime.errors import BackendError
 from toolkit.runtime.manifest import Precision
 
@@ -43,8 +44,7 @@ class Engine:
 
 
 def default_folder() -> Path:
-    caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(os.environ.get(CACHE_VARIABLE) or Path(caches, "shuttle-toolkit"))
+    return Path(os.environ.get(CACHE_VARIABLE) or cache_home())
 
 
 class EngineCache:

@@ -1,7 +1,7 @@
-"""Where a text's time goes, and how much work is done: the Python loop under a stopwatch."""
+"""Where a text's time goes: the Python loop under a stopwatch."""
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -22,14 +22,12 @@ T = TypeVar("T")
 class Stopwatch:
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
-        self.calls: Counter[str] = Counter()
 
     def timing(self, part: str, function: Callable[..., T]) -> Callable[..., T]:
         def timed(*arguments: Any) -> T:
             began = time.perf_counter()
             result = function(*arguments)
             self.seconds[part] += time.perf_counter() - began
-            self.calls[part] += 1
             return result
 
         return timed

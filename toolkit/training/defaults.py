@@ -49,7 +49,7 @@ def fit_tokenizer(corpus: Corpus, config: TrainConfig) -> Tokenizer:
 def complete(config: TrainConfig, train: Corpus, held_out: Corpus) -> TrainConfig:
     """Fill in what the user left open."""
     assert config.unit is not None
-    lengths = [(part.texts.sentences or part.texts.tokens).lengths for part in (train, held_out)]
+    lengths = [part.texts.units.lengths for part in (train, held_out)]
     long_text, longest = (
         max(1, *(math.ceil(np.percentile(part, q)) for part in lengths)) for q in (90, 99.5)
     )

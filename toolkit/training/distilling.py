@@ -2,9 +2,7 @@
 
 import hashlib
 import io
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -16,6 +14,7 @@ from toolkit.data import read_texts
 from toolkit.data.examples import Examples
 from toolkit.models.teacher import Teacher
 from toolkit.runtime.atomic import atomic_file
+from toolkit.runtime.cache import cache_home
 from toolkit.runtime.cascade import softmax
 from toolkit.runtime.errors import needs_extra
 from toolkit.runtime.progress import Progress
@@ -75,7 +74,7 @@ def _int8_runner(teacher: Teacher) -> Callable[[np.ndarray], np.ndarray]:
 
 def _cached_logits(teacher: Teacher, identity: bytes, texts: list[str], progress: Progress) -> np.ndarray:
     """Scored in blocks, each kept under a digest of the teacher and its texts. The cache holds no text."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "shuttle-toolkit", "teacher")
+    folder = cache_home() / "teacher"
     int8 = teacher.network.device.type == "cpu" and sum(map(len, texts)) > _INT8_FROM_CHARACTERS
     blocks, run = [], None
     for start in range(0, len(texts), _CACHE_EVERY_TEXTS):

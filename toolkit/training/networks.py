@@ -51,7 +51,7 @@ def _guide(model: Model, fitted: FittedGate, train: Corpus, job: Job) -> Corpus:
     """The training rows with the evidence that a guided head will be given."""
     head, spec = model.reader.head(0), model.spec.reader
     assert isinstance(head, GuidedHead)
-    lengths = (train.texts.sentences or train.texts.tokens).lengths
+    lengths = train.texts.units.lengths
     if np.mean(lengths > spec.R) > 0.05:
         job.progress.note("gate: cross-fitting its evidence")
         evidence = cross_fitted_evidence(train, fitted)
