@@ -7,6 +7,7 @@ from toolkit.export.graph import Graph, Value, axes
 from toolkit.export.weights import array, quantised
 from toolkit.models.gates import LinearGate, MlpGate
 from toolkit.runtime.ngrams import SPREAD
+from toolkit.runtime.tokenizer import OPENING
 
 
 def _spans(running: Value) -> Value:
@@ -25,13 +26,14 @@ def _linear(values: Value, layer: nn.Module) -> Value:
 
 def _write_linear(graph: Graph, gate: LinearGate, tokens: Value, offsets: Value, lengths: Value) -> None:
     spec, table = gate.spec, graph.constant(array(gate.table), "table")
-    ids, size, spread = tokens.cast(np.int64), np.int64(spec.buckets), np.int64(SPREAD)
+    ids, size = tokens.cast(np.int64), np.int64(spec.buckets)
     buckets = ids.op("Mod", size)
     contributions = table[buckets].cast(np.int32)
-    opening = (offsets * 0).cast(np.int64) + spread
-    for _ in range(1, spec.ngrams):
-        before = graph.op("Concat", axes(0), buckets * spread, axis=0).op("ScatterElements", offsets, opening)
-        buckets = (before.slice(0, -1, axis=0) + ids).op("Mod", size)
+    opening = (offsets * 0 + OPENING).cast(np.int64)
+    for n in range(2, spec.ngrams + 1):
+        earlier = buckets if n == 2 else buckets * np.int64(SPREAD) + np.int64(1)
+        before = graph.op("Concat", axes(0), earlier, axis=0).op("ScatterElements", offsets, opening)
+        buckets = (ids - before.slice(0, -1, axis=0)).op("Mod", size)
         contributions = contributions + table[buckets].cast(np.int32)
     scores = _sums(contributions.cast(np.int64), offsets) * spec.scale / lengths.op("Sqrt")
     if len(spec.bias) == 2:

@@ -11,7 +11,7 @@ import numpy as np
 from toolkit.export.cell import state_width
 from toolkit.export.graph import Graph, Value, axes
 from toolkit.export.weights import array
-from toolkit.models.heads import GuidedHead, PaperHead
+from toolkit.models.heads import GATE_SHARE, GuidedHead, PaperHead
 from toolkit.models.reader import Reader
 from toolkit.runtime.cascade import ABSENT
 from toolkit.runtime.encoding import CANDIDATE_TOKENS
@@ -88,10 +88,15 @@ def guided_move(
     return Cursor(start, start + text.window.op("Min", text.last - text.first))
 
 
-def in_doubt(reader: Reader, head: GuidedHead, spec: ReaderSpec, output: Value) -> Value:
+def gate_input(graph: Graph, name: str, reader: Reader) -> Value:
+    return graph.input(name, "float32", ["batch", reader.answer.linear.out_features])
+
+
+def in_doubt(reader: Reader, head: GuidedHead, spec: ReaderSpec, output: Value, gate_logits: Value) -> Value:
     """A guided reader goes on while this holds and it has read fewer units than the text has."""
-    confidence = answer(reader, spec, output, None).op("Softmax", axis=-1).op("ReduceMax", axes=[-1])
-    return confidence < head.sure_enough.item()
+    support = gate_logits.op("Softmax", axis=-1) * (GATE_SHARE / (1 - GATE_SHARE))
+    belief = answer(reader, spec, output, None).op("Softmax", axis=-1) + support
+    return belief.op("ReduceMax", axes=[-1]) < head.sure_enough.item() / (1 - GATE_SHARE)
 
 
 def _state_output(graph: Graph, name: str, spec: ReaderSpec) -> Value:
@@ -123,9 +128,8 @@ def write_shuttle(graph: Graph, reader: Reader, index: int, spec: ReaderSpec) ->
 
         after = guided_move(head, spec, output, text, Cursor(start, end), worth)
         longer = graph.op("Concat", trail.slice(1, None, axis=1), after.start, axis=1)
-        going = unread.op("Greater", 0) & (has_read & in_doubt(reader, head, spec, output).op("Not")).op(
-            "Not"
-        )
+        sure = in_doubt(reader, head, spec, output, gate_input(graph, "gate_logits", reader)).op("Not")
+        going = unread.op("Greater", 0) & (has_read & sure).op("Not")
         graph.output("next_trail", longer, "int32", ("batch", "trail"))
         graph.output("next_unread", going.where(unread - text.window, 0), "int32", column)
     else:

@@ -4,7 +4,16 @@ import numpy as np
 
 from toolkit.export.cell import Lstm
 from toolkit.export.graph import Graph, Operand, Value, axes
-from toolkit.export.head import Cursor, Text, guided_move, in_doubt, paper_move, worth_of, write_logits
+from toolkit.export.head import (
+    Cursor,
+    Text,
+    gate_input,
+    guided_move,
+    in_doubt,
+    paper_move,
+    worth_of,
+    write_logits,
+)
 from toolkit.models.heads import GuidedHead
 from toolkit.models.reader import Reader
 from toolkit.runtime.manifest import ReaderSpec
@@ -56,7 +65,7 @@ def _walk(
     after = lstm.read(body, rows.op("Slice", *span), None, before)
     output = after[-2].op("Reshape", axes(-1))
     if isinstance(head, GuidedHead):
-        going = in_doubt(reader, head, spec, output)
+        going = in_doubt(reader, head, spec, output, gate_input(graph, f"gate_logits_{index}", reader)[0])
     else:
         cursor, going = paper_move(head, spec, output, text, at)
     body.output(f"next_going_{index}", going, "bool", [1])

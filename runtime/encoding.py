@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from toolkit.runtime import tokenizer
+from toolkit.runtime.hashing import ID_SPACE
 from toolkit.runtime.manifest import Size, Unit
 from toolkit.runtime.question import Item, Question
 from toolkit.runtime.ragged import Ragged, offsets_of
@@ -20,6 +21,7 @@ class Encoded(NamedTuple):
     tokens: Ragged
     sentences: Ragged | None = None  # the tokens in each sentence, if the reader moves by sentence
     evidence: Ragged | None = None  # the gate's, for each token, if it guides the reader
+    gate_logits: Ragged | None = None  # likewise; values are [text, class]
     query: Ragged | None = None
     candidates: Ragged | None = None  # values are [candidate, token]; -1 fills a short candidate
 
@@ -50,7 +52,7 @@ class Tokenizer(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """The contents of `tokenizer.json`: how texts are cut, and which ids have an embedding of their own."""
 
     unit: Unit
-    vocabulary: tuple[Annotated[int, msgspec.Meta(ge=0, lt=tokenizer.ID_SPACE)], ...] = ()
+    vocabulary: tuple[Annotated[int, msgspec.Meta(ge=0, lt=ID_SPACE)], ...] = ()
     shared_rows: Size = 1  # embeddings that all other ids share, by remainder
 
     @property
@@ -59,7 +61,7 @@ class Tokenizer(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def _own_rows(self) -> np.ndarray:
-        rows = np.zeros(tokenizer.ID_SPACE, np.min_scalar_type(self.embedding_rows))
+        rows = np.zeros(ID_SPACE, np.min_scalar_type(self.embedding_rows))
         rows[np.array(self.vocabulary, np.int64)] = np.arange(self.shared_rows, self.embedding_rows)
         return rows
 

@@ -52,7 +52,7 @@ class GateSpec(Struct, frozen=True, kw_only=True):
 
     kind: Literal["ngram", "mlp"]
     ngrams: Annotated[int, Meta(ge=1, le=8)] = 2
-    buckets: Count = 0  # rows of the n-gram table, which opens `weights.bin`
+    buckets: Count = 0  # rows of the n-gram table, a power of two; it opens `weights.bin`
     scale: Weight = 0.0  # the score that one step of the int8 table stands for
     bias: tuple[Weight, ...] = ()
 
@@ -104,7 +104,7 @@ class CalibrationRecord(Struct, frozen=True, kw_only=True):
 class Manifest(Index, frozen=True, kw_only=True):
     KIND = "bundle"
     FILE = "manifest.json"
-    VERSION = 1
+    VERSION = 2
 
     model_id: str
     task: Task
@@ -146,7 +146,7 @@ class Manifest(Index, frozen=True, kw_only=True):
             and not 2 <= len(self.labels) == len(set(self.labels)),
             "the gate and the labels disagree": linear
             and self.gate is not None
-            and (len(self.gate.bias) != len(self.labels) or self.gate.buckets < 2),
+            and (len(self.gate.bias) != len(self.labels) or self.gate.buckets.bit_count() != 1),
         }
         for fault, found in faults.items():
             if found:

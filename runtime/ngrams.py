@@ -4,14 +4,20 @@ Its weights are small integers in every precision, so its sums are exact: they c
 the batch. `gate.onnx` is the same function of the same bytes; this form spares short texts a graph call.
 """
 
-import math
+from zlib import adler32
 
 import numpy as np
 
+from toolkit.runtime.encoding import Encoded
 from toolkit.runtime.manifest import GateSpec
 from toolkit.runtime.ragged import Ragged
+from toolkit.runtime.tokenizer import OPENING
 
-SPREAD = 1_000_003  # mixes the bucket of the n-gram before into the next one
+SPREAD = 1_000_003  # sets the n-grams of three tokens and more apart from the shorter ones
+
+_UNSIGNED = bytes(byte ^ 128 for byte in range(256))  # adds 128 to an int8
+_ADLER_TOKENS = 128  # Adler-32's low half is 1 plus the sum of the bytes, while that stays below 65,521
+_ADLER_COLUMNS = 12  # with more, numpy adds them up sooner
 
 
 def table_columns(classes: int) -> int:
@@ -20,14 +26,14 @@ def table_columns(classes: int) -> int:
 
 
 def ngram_buckets(tokens: Ragged, ngrams: int, buckets: int) -> list[np.ndarray]:
-    """For each n, the bucket of the n-gram that ends at each token. A text opens after bucket 1."""
+    """For each n, the bucket of the n-gram that ends at each token: its id less the bucket before it."""
     ids = tokens.values
-    found = [ids % buckets]
-    for _ in range(1, ngrams):
+    found = [ids & (buckets - 1)]
+    for n in range(2, ngrams + 1):
         before = np.empty(len(ids) + 1, np.int64)
-        np.multiply(found[-1], SPREAD, out=before[1:])
-        before[tokens.offsets] = SPREAD
-        found.append((before[:-1] + ids) % buckets)
+        before[1:] = found[-1] if n == 2 else found[-1] * SPREAD + 1
+        before[tokens.offsets] = OPENING
+        found.append((ids - before[:-1]) & (buckets - 1))
     return found
 
 
@@ -41,51 +47,52 @@ class NgramGate:
         self.spec = spec
         self._columns = table_columns(len(spec.bias))
         self.table = np.frombuffer(weights, np.int8, spec.buckets * self._columns).reshape(spec.buckets, -1)
-        self._flat = self.table.reshape(-1).data
-        self._bias = np.array(spec.bias)
+        self._bias, self._mask = np.array(spec.bias), np.array(spec.buckets - 1)
+        self._rows = self.table.view(f"V{self._columns}")[:, 0]  # numpy indexes one dimension quickest
 
-    def contributions(self, tokens: Ragged) -> np.ndarray:
+    def contributions(self, tokens: Ragged) -> Ragged:
         """What the n-grams that end at each token add to each column."""
         first, *rest = ngram_buckets(tokens, self.spec.ngrams, self.spec.buckets)
         total = self.table.take(first, axis=0).astype(np.int16)
         for buckets in rest:
             total += self.table.take(buckets, axis=0)
-        return total
+        return tokens.holding(total)
 
     def evidence(self, tokens: Ragged) -> Ragged:
-        return tokens.holding(evidence_in(self.contributions(tokens)))
+        return tokens.holding(evidence_in(self.contributions(tokens).values))
 
     def logits(self, tokens: Ragged) -> np.ndarray:
-        sums = tokens.holding(self.contributions(tokens)).sums(np.int64)
-        logits = np.empty((tokens.rows, len(self._bias)))
+        return self._logits_from(self.contributions(tokens))
+
+    def guide(self, batch: Encoded) -> Encoded:
+        """The batch with what a guided head asks of the gate."""
+        found = self.contributions(batch.tokens)
+        logits = Ragged(self._logits_from(found).astype(np.float32), np.arange(batch.rows + 1))
+        return batch._replace(evidence=found.holding(evidence_in(found.values)), gate_logits=logits)
+
+    def _logits_from(self, contributions: Ragged) -> np.ndarray:
+        scales = self.spec.scale / np.sqrt(np.maximum(contributions.lengths, 1))
+        logits = np.empty((contributions.rows, len(self._bias)))
         logits[:] = self._bias
-        logits[:, -self._columns :] += (
-            sums * (self.spec.scale / np.sqrt(np.maximum(tokens.lengths, 1)))[:, None]
-        )
+        logits[:, -self._columns :] += contributions.sums(np.int64) * scales[:, None]
         return logits
 
-    def single_logits(self, sums: list[int], length: int) -> list[float]:
-        """`logits` for one text, from its total in each column."""
-        bias, scale = self.spec.bias, self.spec.scale / math.sqrt(length or 1)
-        if len(sums) == 1:
-            return [bias[0], bias[1] + sums[0] * scale]
-        return [start + total * scale for start, total in zip(bias, sums, strict=True)]
+    def single_weights(self, opened_hashes: np.ndarray) -> bytes:
+        """The table's rows for one text's words, and then for its pairs."""
+        buckets = opened_hashes & self._mask
+        words, rows = buckets[1:], self._rows
+        return rows[words].tobytes() + rows[words - buckets[:-1]].tobytes()  # a negative index wraps round
 
-    def short_logits(self, ids: list[int]) -> list[float]:
-        """`logits` for one text of so few tokens that Python's own arithmetic is the quickest."""
-        size, before = self.spec.buckets, 1
-        if self.spec.ngrams != 2:
-            return self.logits(Ragged.single(np.array(ids, np.int64)))[0].tolist()
-        if self._columns == 1:
-            total, weights = 0, self._flat
-            for token in ids:
-                total += weights[(before * SPREAD + token) % size]
-                total += weights[before := token % size]
-            return self.single_logits([total], len(ids))
-        buckets = [token % size for token in ids]
-        buckets += [
-            (word * SPREAD + token) % size for word, token in zip([before, *buckets], ids, strict=False)
-        ]
-        return self.single_logits(
-            np.add.reduce(self.table.take(buckets, axis=0), 0, np.int64).tolist(), len(ids)
-        )
+    def single_sums(self, weights: bytes, tokens: int) -> list[int]:
+        """The total of each column of `single_weights`."""
+        columns = self._columns
+        if tokens > _ADLER_TOKENS or columns > _ADLER_COLUMNS:
+            return np.add.reduce(np.ndarray((2 * tokens, columns), np.int8, weights), 0, np.int64).tolist()
+        unsigned, excess = weights.translate(_UNSIGNED), 1 + 256 * tokens
+        if columns == 1:
+            return [(adler32(unsigned) & 0xFFFF) - excess]
+        return [(adler32(unsigned[column::columns]) & 0xFFFF) - excess for column in range(columns)]
+
+    def single_evidence(self, weights: bytes) -> np.ndarray:
+        words, pairs = np.frombuffer(weights, np.int8).reshape(2, -1, self._columns)
+        return evidence_in(np.add(words, pairs, dtype=np.int16))

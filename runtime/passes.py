@@ -51,17 +51,18 @@ def window_evidence(evidence: Ragged, bounds: np.ndarray, units: np.ndarray | No
 
 
 def text_inputs(batch: Encoded, tokenizer: Tokenizer, walk: PassSpec, reader: ReaderSpec) -> Arrays:
-    """The texts in this pass's direction: `tokens`, and `units` and `evidence` where the reader has them."""
-    tokens, sentences, evidence = batch[:3]
+    """The texts in this pass's direction: `tokens`, with `units` and the gate's guidance if there are any."""
+    tokens, sentences, evidence, gate_logits = batch[:4]
     if walk.reverse:
         tokens = tokens.mirrored()
         sentences, evidence = sentences and sentences.mirrored(), evidence and evidence.mirrored()
     inputs = {"tokens": tokenizer.rows_of(tokens.values)}
     if sentences is not None:
         inputs["units"] = offsets_of(sentences.values).astype(np.int32)
-    if evidence is not None and reader.head == "guided":
+    if evidence is not None and gate_logits is not None and reader.head == "guided":
         bounds = (sentences or tokens).offsets
         inputs["evidence"] = window_evidence(evidence, bounds, inputs.get("units"), reader.R)
+        inputs["gate_logits"] = gate_logits.values
     return inputs
 
 

@@ -63,10 +63,11 @@ class Stages:
         return dict(zip(self.bundle.manifest.graphs["gate"].outputs, outputs, strict=True))
 
     def guide(self, batch: Encoded) -> Encoded:
-        """The batch with the gate's evidence, if the reader needs it."""
-        if self.ngram_gate and self.reader.spec.head == "guided":
-            return batch._replace(evidence=self.ngram_gate.evidence(batch.tokens))
-        return batch
+        """The batch with the gate's guidance, if the reader has a move to make by it."""
+        guided = self.reader.spec.head == "guided" and not self.reader.fits_one_window(
+            batch.units.lengths.max()
+        )
+        return self.ngram_gate.guide(batch) if self.ngram_gate and guided else batch
 
     def read(self, batch: Encoded) -> Reading:
         batch = self.guide(batch)

@@ -12,6 +12,8 @@ from toolkit.runtime.errors import BundleError
 
 FileName = Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.-]*\Z")]  # cannot name another folder
 
+_FIRST_RELEASED = 2  # format 1 hashed tokens in another way, and a hash cannot be converted
+
 
 class Index(msgspec.Struct, frozen=True, kw_only=True):
     """What a bundle's manifest and a run's settings file have in common."""
@@ -108,6 +110,10 @@ def read(path: Path, index_type: type[IndexT]) -> tuple[IndexT, dict[str, bytes]
             raise BundleError(
                 f"{path} is in {kind} format {header.format_version}, and this release reads up to "
                 f"{index_type.VERSION}. Upgrade shuttle-toolkit."
+            )
+        if header.format_version < _FIRST_RELEASED:
+            raise BundleError(
+                f"{path} is in {kind} format {header.format_version}, which no release reads. Train again."
             )
         index = msgspec.json.decode(data, type=index_type)
         files = {name: _read_member(path, name, index_type.FILE) for name in index.checksums}

@@ -6,18 +6,14 @@ categories change with the version of Python.
 """
 
 import re
-import string
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
+from toolkit.runtime.hashing import ID_SPACE, MARKS, hash_tokens, scrambled
 from toolkit.runtime.ragged import Ragged, offsets_of
-
-ID_SPACE = 2_038_019  # a prime far from any power of two, so that similar words do not collide
-MAX_TOKEN_BYTES = 256  # later bytes do not count towards the id
-SHORT_TEXT_BYTES = MAX_TOKEN_BYTES  # below this, a Python loop beats the fixed cost of the array operations
 
 _STANDALONE = (
     "\u00a1-\u00bf\u00d7\u00f7\u060c\u061b\u061f\u0964\u0965"  # punctuation of Latin, Arabic, Devanagari
@@ -29,15 +25,8 @@ _STANDALONE = (
 _BLANK = "\u0080-\u009f\u1680\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufe0e\ufe0f\ufeff\ud800-\udfff"
 _TYPED_AS = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"'}  # what editors make of quotes
 
-_SPACE, _LETTER, _MARK = range(3)
-_MARKS = string.punctuation.encode()
-_KINDS = bytes(_MARK if b in _MARKS else _SPACE if b <= 32 or b == 127 else _LETTER for b in range(256))
 _NOT_ASCII = bytes(128) + b"\1" * 128
-_TOKEN = re.compile(b"[0-9a-z\x80-\xff]+|[%s]+" % re.escape(_MARKS))
-_find_tokens = _TOKEN.findall
-_LOW_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
-_MODULUS = np.uint64(ID_SPACE)
-_from_bytes = int.from_bytes
+_TOKEN = re.compile(b"[0-9a-z\x80-\xff]+|[%s]+" % re.escape(MARKS))
 
 
 @cache
@@ -78,52 +67,31 @@ def _folded_bytes(text: str) -> bytes:
     return b"".join((*parts, data[done:]))
 
 
-def _hash_tokens(data: bytes) -> tuple[np.ndarray, np.ndarray]:
-    """Ids and byte positions of the tokens in `data`, which has a space before and eight after."""
-    kinds = np.frombuffer(data.translate(_KINDS), np.uint8)
-    edges = (kinds[1:] != kinds[:-1]).nonzero()[0]
-    opening = (kinds[1:].take(edges) != _SPACE).nonzero()[0]
-    starts = edges.take(opening)
-    sizes = edges[1:].take(opening) - starts
-    eights = np.ndarray(len(data) - 8, "<u8", data, 1, (1,))  # the eight bytes at every position
-    ids = eights.take(starts) & _LOW_BYTES.take(sizes, mode="clip")
-    ids %= _MODULUS
-    longer, done = (sizes > 8).nonzero()[0], 8
-    while len(longer) and done < MAX_TOKEN_BYTES:
-        left = sizes[longer] - done
-        part = eights[starts[longer] + done] & _LOW_BYTES.take(left, mode="clip")
-        ids[longer] = (part % _MODULUS * np.uint64(pow(256, done, ID_SPACE)) + ids[longer]) % _MODULUS
-        longer, done = longer[left > 8], done + 8
-    return ids.view(np.int64), starts
+def opened_hashes(text: str) -> np.ndarray:
+    """The hash of a full stop, after which every text is taken to open, and then those of its word tokens."""
+    return hash_tokens(b"  . " + (text.encode() if text.isascii() else _folded_bytes(text)))[0]
 
 
-def word_ids(text: str) -> list[int] | np.ndarray:
-    """One text's ids: a list if the text is short."""
-    data = (text.encode() if text.isascii() else _folded_bytes(text)).lower()
-    if len(data) < SHORT_TEXT_BYTES:
-        return [_from_bytes(token, "little") % ID_SPACE for token in _find_tokens(data)]
-    return _hash_tokens(b" %s        " % data)[0]
+OPENING = int(opened_hashes("")[0]) % ID_SPACE
 
 
 def words_of(text: str) -> list[str]:
     """The word tokens themselves, folded."""
-    return [token.decode() for token in _find_tokens(_spaced_bytes(text))]
+    return [token.decode() for token in _TOKEN.findall(_spaced_bytes(text))]
 
 
 def encode_words(texts: Sequence[str]) -> Ragged:
-    if len(texts) == 1:
-        return Ragged.single(np.asarray(word_ids(texts[0]), np.int64))
     parts = [text.encode() if text.isascii() else _folded_bytes(text) for text in texts]
-    ids, starts = _hash_tokens(b" ".join([b"", *parts, b"        "]).lower())
+    hashes, starts = hash_tokens(b" ".join([b" ", *parts]))
     text_starts = offsets_of(np.fromiter(map(len, parts), np.int64, len(parts)) + 1)
-    return Ragged(ids, starts.searchsorted(text_starts))
+    return Ragged(hashes & (ID_SPACE - 1), starts.searchsorted(text_starts + 1))
 
 
 def encode_characters(texts: Sequence[str]) -> Ragged:
     """One token a character, with each stretch of white space as one space."""
     parts = [" ".join(normal_form(text).casefold().split()) for text in texts]
     points = np.frombuffer("".join(parts).encode("utf-32-le", "surrogatepass"), "<u4")
-    return Ragged(points.astype(np.int64), offsets_of([len(part) for part in parts]))
+    return Ragged(scrambled(points.astype(np.int64)), offsets_of([len(part) for part in parts]))
 
 
 def split_sentences(text: str) -> list[str]:

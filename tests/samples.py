@@ -9,7 +9,7 @@ from toolkit.data import generate_sample
 from toolkit.runtime import Question
 
 ROOT = Path(__file__).parent.parent
-STORED = ROOT / "tests" / "stored" / "format-1"
+STORED = ROOT / "tests" / "stored" / "format-2"
 R = 8
 _LIMITS = {"R": R, "K": 6, "N": 4}
 KINDS = {

@@ -91,7 +91,7 @@ def test_parity_with_a_reference_needs_no_torch():
     assert (done.returncode, done.stdout.splitlines()[-1][:13]) == (0, "Parity passed")
 
 
-def test_a_format_1_run_still_matches_its_bundle_and_exports(tmp_path):
+def test_a_stored_run_still_matches_its_bundle_and_exports(tmp_path):
     assert check_parity(STORED / "run", STORED / "bundle").passed
     assert export(STORED / "run", tmp_path / "new.zip").parity.passed
     assert check_parity(tmp_path / "new.reference.zip", tmp_path / "new.zip").passed

@@ -76,6 +76,7 @@ def test_the_heads_graph_follows_the_rule_from_any_window(run_of, data, guided, 
     feeds |= {
         "window": np.array([R], np.int32),
         "evidence": np.zeros(200, np.float32),
+        "gate_logits": np.zeros((1, 4), np.float32),
         "state": np.zeros((1, 32), np.float32),
     }
     session = ort.InferenceSession(onnx_bytes)
@@ -108,6 +109,22 @@ def test_training_and_both_loops_walk_the_path_that_the_rule_gives(run_of, data,
     assert trace(run.model.reader, batch).windows == wanted
     assert classifier.stages.reader.read(batch).windows.spans() == wanted
     assert [classifier.explain(text).windows for text in texts] == wanted
+
+
+@pytest.mark.parametrize(("gate_favours", "windows"), [(0, 1), (1, 3), (None, 3)])
+def test_a_guided_reader_stops_sooner_if_the_gate_agrees(run_of, gate_favours, windows):
+    run = with_reader(Run.load(run_of("guided")), N=2)
+    reader, gate = run.model.reader, run.model.gate
+    with torch.no_grad():
+        reader.answer.linear.weight.zero_()
+        reader.answer.linear.bias.copy_(torch.tensor([0.85, 0.05, 0.05, 0.05]).log())
+        reader.head(0).sure_enough.fill_(0.8)
+        gate.table[:] = 100 * torch.tensor([column == gate_favours for column in range(4)])
+    text, classifier = text_of(200), Classifier(build_bundle(run, "cpu", "fp32"))
+    assert len(run.model.scores(classifier.stages.encode([text]))[1].windows[0]) == windows
+    for found in (classifier.predict(text, "reader"), *classifier.predict_batch([text, text], "reader")):
+        assert found.tokens_read == windows * reader.spec.R
+        assert found.confidence == found.probabilities[0]  # the gate has no say in the answer
 
 
 @pytest.mark.parametrize("kind", ["paper", "bijump"])

@@ -35,7 +35,7 @@ def assert_stored_answers(path):
         assert found.scores == pytest.approx(case["scores"], abs=0.02)
 
 
-def test_a_format_1_bundle_gives_the_answers_that_it_gave_when_written():
+def test_a_stored_bundle_gives_the_answers_that_it_gave_when_written():
     assert_stored_answers(STORED / "bundle")
 
 
@@ -55,9 +55,10 @@ def test_any_truncated_or_missing_file_is_named(copy, name):
         Classifier.load(copy)
 
 
-def test_a_newer_format_says_to_upgrade(copy):
-    edit_manifest(copy, lambda manifest: manifest.update(format_version=2, reader="something new"))
-    with pytest.raises(BundleError, match="Upgrade shuttle-toolkit"):
+@pytest.mark.parametrize(("version", "advice"), [(3, "Upgrade shuttle-toolkit"), (1, "Train again")])
+def test_a_format_that_cannot_be_read_says_what_to_do(copy, version, advice):
+    edit_manifest(copy, lambda manifest: manifest.update(format_version=version, reader="something else"))
+    with pytest.raises(BundleError, match=advice):
         Classifier.load(copy)
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from toolkit.runtime import tokenizer
+from toolkit.runtime import hashing, tokenizer
 from toolkit.runtime.encoding import Tokenizer
 from toolkit.runtime.ragged import Ragged, budget_slices, offsets_of
 
@@ -31,16 +31,36 @@ PIECES = [
 texts = st.one_of(st.text(max_size=60), st.lists(st.sampled_from(PIECES), max_size=120).map("".join))
 
 
-@given(st.lists(texts, min_size=2, max_size=6))
+def defined_id(word):
+    data = word.encode()
+    values = hashing.scrambled(
+        np.array([256 * byte + before for before, byte in zip(b"\0" + data, data, strict=False)])
+    )
+    return (
+        sum(int(value) * pow(hashing.BASE, place, hashing.ID_SPACE) for place, value in enumerate(values))
+        % hashing.ID_SPACE
+    )
+
+
+@given(st.lists(texts, min_size=1, max_size=6))
 @example(["", "", "12345678 123456789 1234567890123456"])
 def test_ids_are_the_same_alone_in_a_batch_and_by_definition(batch):
     together = tokenizer.encode_words(batch)
     for row, text in enumerate(batch):
-        defined = [
-            int.from_bytes(word.encode()[:256], "little") % tokenizer.ID_SPACE
-            for word in tokenizer.words_of(text)
-        ]
-        assert together.row(row).tolist() == list(tokenizer.word_ids(text)) == defined
+        defined = [defined_id(word) for word in tokenizer.words_of(text)]
+        opening, *alone = (tokenizer.opened_hashes(text) % hashing.ID_SPACE).tolist()
+        assert together.row(row).tolist() == alone == defined
+        assert opening == defined_id(".")
+
+
+def test_an_id_is_the_same_however_far_into_a_text():
+    assert set(tokenizer.encode_words(["word " * 300_000]).values.tolist()) == {defined_id("word")}
+
+
+def test_codes_that_look_alike_collide_no_more_than_chance_would_have_them():
+    ids = tokenizer.encode_words([" ".join(f"{number:05}" for number in range(100_000))]).values
+    by_chance = len(ids) ** 2 / 2 / hashing.ID_SPACE
+    assert len(ids) - len(np.unique(ids)) < 1.2 * by_chance
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from toolkit.export import export
 from toolkit.models.cell import Cell
 from toolkit.runtime import Classifier, InputError
 from toolkit.runtime.progress import Progress
-from toolkit.runtime.tokenizer import word_ids
+from toolkit.runtime.tokenizer import encode_words
 from toolkit.training import train
 from toolkit.training.run import Run
 
@@ -142,7 +142,9 @@ def test_a_bundle_holds_no_training_text_and_no_rare_word(tmp_path):
     stored = b"".join(path.read_bytes() for path in (tmp_path / "bundle").iterdir()).lower()
     assert not any(word.encode() in stored for word in [*secrets, "invoice", "colleague"])
     vocabulary = set(classifier.stages.tokenizer.vocabulary)
-    assert not vocabulary & set(word_ids(" ".join(secrets))) and vocabulary >= set(word_ids("thank you"))
+    assert not vocabulary & set(encode_words(secrets).values) and vocabulary >= set(
+        encode_words(["thank you"]).values
+    )
 
 
 @pytest.mark.parametrize("name", ["glove.txt", "words.vec", "words.bin", "words.bin.gz"])
@@ -164,7 +166,7 @@ def test_pretrained_vectors_reach_the_model(tmp_path, name):
     assert "Pretrained vectors for 3 of" in notes
     model = Run.load(tmp_path / "run").model
     thank, you, sorry = model.reader.embedding.weight[
-        model.tokenizer.rows_of(np.array(word_ids("thank you sorry"))), 0
+        model.tokenizer.rows_of(encode_words(["thank you sorry"]).values), 0
     ]
     assert min(thank, you) > sorry + 0.3
 

@@ -21,7 +21,7 @@ _ARRAYS_FILE = "arrays.npz"
 class ReferenceIndex(store.Index, frozen=True, kw_only=True):
     KIND = "reference"
     FILE = "reference.json"
-    VERSION = 1
+    VERSION = 2
 
     model_id: str
 

@@ -7,6 +7,12 @@ from toolkit.models.rule import moves_of
 from toolkit.runtime.cascade import ABSENT
 
 NEVER = 2.0  # a confidence that no answer reaches
+GATE_SHARE = 0.25  # of the belief on which a guided reader stops
+
+
+def stopping_confidence(logits: Tensor, gate_logits: Tensor) -> Tensor:
+    """More reading seldom changes an answer that the gate shares, so the reader need not be as sure of it."""
+    return torch.lerp(logits.softmax(dim=-1), gate_logits.softmax(dim=-1), GATE_SHARE).amax(dim=-1)
 
 
 class PaperHead(nn.Module):
@@ -23,7 +29,7 @@ class PaperHead(nn.Module):
 
 class GuidedHead(PaperHead):
     """Adds the worth of each landing place: the gate's evidence there and its nearness to the end, as far as
-    it is still unread. It stops once the task head is `sure_enough`, which is fitted on held-out texts.
+    it is still unread. It stops once `stopping_confidence` is `sure_enough`, which is fitted on held-out texts.
     """
 
     evidence_unit: Tensor

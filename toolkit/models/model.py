@@ -55,9 +55,9 @@ class Model(nn.Module):
             self.gate = LinearGate(spec.gate) if spec.gate.kind == "ngram" else MlpGate(spec, tokenizer)
 
     def guide(self, batch: Encoded) -> Encoded:
-        """The batch with the gate's evidence, if the reader needs it."""
+        """The batch with the gate's guidance, if the reader needs it."""
         if isinstance(self.gate, LinearGate) and self.spec.reader.head == "guided":
-            return batch._replace(evidence=self.gate.scorer().evidence(batch.tokens))
+            return self.gate.scorer().guide(batch)
         return batch
 
     def scores(self, batch: Encoded) -> tuple[dict[str, StageScores], Trace]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from toolkit.models.cell import Cell
-from toolkit.models.heads import Answer, GuidedHead, PaperHead
+from toolkit.models.heads import Answer, GuidedHead, PaperHead, stopping_confidence
 from toolkit.models.rule import Position, landings, paper_stops
 from toolkit.models.spec import ModelSpec
 from toolkit.runtime import passes
@@ -183,7 +183,10 @@ class Reader(nn.Module):
         if not isinstance(head, GuidedHead):
             going = ~paper_stops(at, head.moves[choice], landing)[:, 0]
         elif starts.shape[1]:
-            spare = self.answer(output).softmax(dim=1).amax(dim=1).detach() - head.sure_enough
+            spare = (
+                stopping_confidence(self.answer(output).detach(), text["gate_logits"][live])
+                - head.sure_enough
+            )
             going = choosing & (spare < 0)
             margin = torch.where(spare >= 0, spare, torch.minimum(margin, -spare))
         else:

@@ -9,9 +9,10 @@ import scipy.sparse
 
 from toolkit.models.spec import ModelSpec
 from toolkit.runtime.encoding import Tokenizer
+from toolkit.runtime.hashing import ID_SPACE
 from toolkit.runtime.manifest import GateSpec, PassSpec, ReaderSpec, Unit
 from toolkit.runtime.ragged import Ragged
-from toolkit.runtime.tokenizer import ID_SPACE, words_of
+from toolkit.runtime.tokenizer import words_of
 from toolkit.training.config import TrainConfig
 from toolkit.training.corpus import Corpus
 

@@ -1,6 +1,10 @@
-"""Fits the n-gram gate: logistic regression whose penalty is lightest where naive Bayes finds a signal."""
+"""Fits the n-gram gate: logistic regression whose penalty is lightest where naive Bayes finds a signal.
+
+A share of naive Bayes's own weights is added, which helps where texts are few or short (Wang and Manning 2012).
+"""
 
 import math
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +12,7 @@ import scipy.sparse
 import torch
 
 from toolkit.calib.mixing import calibrated_loss
+from toolkit.runtime.hashing import ID_SPACE
 from toolkit.runtime.manifest import GateSpec
 from toolkit.runtime.ngrams import NgramGate, ngram_buckets, table_columns
 from toolkit.runtime.progress import Progress
@@ -16,28 +21,28 @@ from toolkit.training.corpus import Corpus
 from toolkit.training.defaults import counts_matrix
 
 _TABLE_BYTES = 4_400_000
-_MOST_BUCKETS = 1_999_993
-_ROOM = 30  # buckets for each distinct n-gram, so that few share one
+_ROOM = 48  # the most buckets for each distinct n-gram, so that few share one
 _PENALTIES = (2.0, 0.5, 0.125, 0.03, 0.008)
+_POWERS = (1.0, 0.5)  # of naive Bayes's weight, in the penalty; long texts tend to suit the first
+_BAYES_SHARES = (0.0, 0.125, 0.25, 0.5, 1.0, 2.0)
 _BIAS_STEP = 0.3  # the bias sees every row, so it is scaled down to suit the optimiser's step
 _FOLDS = 4
 
 
 class FittedGate(NamedTuple):
     scorer: NgramGate
+    power: float
     penalty: float
+    bayes_share: float
 
 
 def _bucket_count(tokens: Ragged, ngrams: int, classes: int) -> int:
-    """A prime, with room for the n-grams of this data if the size of the bundle allows."""
+    """A power of two, with room for the n-grams of this data if the size of the bundle allows."""
     room = max(_TABLE_BYTES // table_columns(classes), 32_768)
-    taken = np.zeros(_MOST_BUCKETS, bool)
-    for found in ngram_buckets(tokens, ngrams, _MOST_BUCKETS):
+    taken = np.zeros(ID_SPACE, bool)
+    for found in ngram_buckets(tokens, ngrams, ID_SPACE):
         taken[found] = True
-    count = int(np.clip(_ROOM * taken.sum(), 4096, min(room, _MOST_BUCKETS)))
-    while any(count % factor == 0 for factor in range(2, math.isqrt(count) + 1)):
-        count -= 1
-    return count
+    return 2 ** int(math.log2(np.clip(_ROOM * taken.sum(), 4096, min(room, ID_SPACE))))
 
 
 class _Regression:
@@ -60,10 +65,13 @@ class _Regression:
 
         seen = counts.sign().T @ self._targets
         within, without = seen + 1, seen.sum(axis=1, keepdims=True) - seen + 1
-        self._freedom = np.abs(np.log(within / within.sum(axis=0) / (without / without.sum(axis=0)))) + 0.25
-        self._parameters = torch.zeros(len(self._used) + 1, classes, requires_grad=True)
+        self._bayes = np.log(within / within.sum(axis=0) / (without / without.sum(axis=0)))
 
-    def solve(self, penalty: float, steps: int = 30) -> NgramGate:
+    def restart(self, power: float) -> None:
+        self._freedom = (np.abs(self._bayes) + 0.1) ** power
+        self._parameters = torch.zeros(len(self._used) + 1, self._bayes.shape[1], requires_grad=True)
+
+    def solve(self, penalty: float, steps: int = 30) -> None:
         values = self._parameters.detach().numpy()
 
         def loss() -> float:
@@ -78,9 +86,11 @@ class _Regression:
         torch.optim.LBFGS(
             [self._parameters], max_iter=steps, history_size=5, line_search_fn="strong_wolfe"
         ).step(loss)
-        return self._rounded(values[:-1] * self._freedom / math.sqrt(self._ngrams), values[-1] * _BIAS_STEP)
 
-    def _rounded(self, weights: np.ndarray, bias: np.ndarray) -> NgramGate:
+    def gate(self, bayes_share: float) -> NgramGate:
+        values = self._parameters.detach().numpy()
+        weights = (values[:-1] * self._freedom + bayes_share * self._bayes) / math.sqrt(self._ngrams)
+        bias = values[-1] * _BIAS_STEP
         if weights.shape[1] == 2:
             weights = weights[:, 1:] - weights[:, :1]
         scale = float(np.abs(weights).max(initial=1e-6)) / 127
@@ -97,13 +107,24 @@ def fit_linear_gate(
 ) -> FittedGate:
     """Relax the penalty for as long as the held-out loss falls."""
     regression = _Regression(train, classes, ngrams, _bucket_count(train.texts.tokens, ngrams, classes))
-    best, best_loss = None, math.inf
-    for penalty in progress.track(_PENALTIES, "gate"):
-        gate = regression.solve(penalty)
+
+    def scored(power: float, penalty: float, share: float) -> tuple[float, FittedGate]:
+        gate = regression.gate(share)
         loss = calibrated_loss(gate.logits(held_out.texts.tokens), held_out.answers, held_out.weights)
-        if best and loss >= best_loss:
-            break
-        best, best_loss = FittedGate(gate, penalty), loss
+        return loss, FittedGate(gate, power, penalty, share)
+
+    best, best_loss = None, math.inf
+    for power in progress.track(_POWERS, "gate"):
+        regression.restart(power)
+        last_loss = math.inf
+        for penalty in _PENALTIES:
+            regression.solve(penalty)
+            loss, fitted = min((scored(power, penalty, share) for share in _BAYES_SHARES), key=itemgetter(0))
+            if best is None or loss < best_loss:
+                best, best_loss = fitted, loss
+            if loss >= last_loss:
+                break
+            last_loss = loss
     assert best is not None
     accuracy = (best.scorer.logits(held_out.texts.tokens).argmax(axis=1) == held_out.answers).mean()
     progress.note(f"gate: held-out accuracy {accuracy:.1%}, loss {best_loss:.3f}")
@@ -119,7 +140,10 @@ def cross_fitted_evidence(train: Corpus, fitted: FittedGate) -> Ragged:
         if inside.all():
             return fitted.scorer.evidence(tokens)
         others = train.take(np.flatnonzero(~inside))
-        gate = _Regression(others, len(spec.bias), spec.ngrams, spec.buckets).solve(fitted.penalty, steps=15)
+        regression = _Regression(others, len(spec.bias), spec.ngrams, spec.buckets)
+        regression.restart(fitted.power)
+        regression.solve(fitted.penalty, steps=15)
+        gate = regression.gate(fitted.bayes_share)
         found = gate.evidence(tokens.take(np.flatnonzero(inside))).values
         evidence[inside.repeat(tokens.lengths)] = np.round(found * (gate.spec.scale / spec.scale)).clip(
             max=30_000

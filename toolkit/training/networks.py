@@ -51,14 +51,13 @@ def _guide(model: Model, fitted: FittedGate, train: Corpus, job: Job) -> Corpus:
     """The training rows with the evidence that a guided head will be given."""
     head, spec = model.reader.head(0), model.spec.reader
     assert isinstance(head, GuidedHead)
-    lengths = train.texts.units.lengths
-    if np.mean(lengths > spec.R) > 0.05:
+    lengths, texts = train.texts.units.lengths, model.guide(train.texts)
+    if np.mean(lengths > spec.R) > 0.05:  # or else hardly any text has a second window to choose
         job.progress.note("gate: cross-fitting its evidence")
-        evidence = cross_fitted_evidence(train, fitted)
-    else:  # hardly any text has a second window to choose
-        evidence = fitted.scorer.evidence(train.texts.tokens)
-    head.evidence_unit.fill_(max(float(evidence.values.sum()), 1.0) / max(lengths.sum(), 1) * spec.R)
-    return train._replace(texts=train.texts._replace(evidence=evidence))
+        texts = texts._replace(evidence=cross_fitted_evidence(train, fitted))
+    assert texts.evidence is not None
+    head.evidence_unit.fill_(max(float(texts.evidence.values.sum()), 1.0) / max(lengths.sum(), 1) * spec.R)
+    return train._replace(texts=texts)
 
 
 def _fit_networks(model: Model, train: Corpus, held_out: Corpus, job: Job, tuning: bool = False) -> None:

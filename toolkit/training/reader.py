@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from toolkit.calib.mixing import calibrated_loss, fit_weights
-from toolkit.models.heads import NEVER, GuidedHead
+from toolkit.models.heads import NEVER, GuidedHead, stopping_confidence
 from toolkit.models.model import by_length, trace
 from toolkit.models.reader import Reader, Rollout
 from toolkit.runtime.cascade import softmax
@@ -13,7 +13,7 @@ from toolkit.training.corpus import Corpus
 from toolkit.training.fitting import Job, cross_entropy, fit
 
 _BASELINE_MEMORY = 0.95
-_STOP_LEVELS = (0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.965, 0.98, 0.99, 0.995, 0.999)
+_STOP_LEVELS = (0.6, 0.7, 0.75, 0.8, 0.825, 0.85, 0.875, 0.9, 0.93, 0.95, 0.965, 0.98, 0.99, 0.995, 0.999)
 _FEWEST_STOP_ROWS = 100
 
 
@@ -105,13 +105,14 @@ def fit_stopping(reader: Reader, held_out: Corpus, token_cost: float) -> None:
     be its calibrated probability after the last window, which is far less noisy than counting mistakes.
     """
     head = reader.head(0)
-    assert isinstance(head, GuidedHead)
+    assert isinstance(head, GuidedHead) and held_out.texts.gate_logits is not None
     head.sure_enough.fill_(NEVER)
     if held_out.rows < _FEWEST_STOP_ROWS:
         return
     logits, read = _answers_by_window(reader.eval(), held_out)
     belief = softmax(logits[:, -1] * fit_weights([logits[:, -1]], held_out.answers, held_out.weights)[0])
-    confidence = torch.from_numpy(logits).softmax(dim=2).amax(dim=2).numpy()
+    gate_logits = torch.from_numpy(held_out.texts.gate_logits.values)[:, None]
+    confidence = stopping_confidence(torch.from_numpy(logits), gate_logits).numpy()
     confidence[:, -1] = NEVER
     texts, tokens = np.arange(held_out.rows), max(len(held_out.texts.tokens.values), 1)
 

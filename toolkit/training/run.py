@@ -21,7 +21,7 @@ HELD_OUT_FILE = "held_out.json"
 class RunIndex(store.Index, frozen=True, kw_only=True):
     KIND = "run"
     FILE = "run.json"
-    VERSION = 1
+    VERSION = 2
 
     model_id: str
     model: ModelSpec
