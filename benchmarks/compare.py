@@ -33,6 +33,7 @@ ROUNDS = 7
 MOST_BATCHES_A_ROUND = 3
 SLOW_TEXTS = {"distilbert": 16, "tfidf": 128}  # timed one by one in each round
 DISTILBERT_ROWS = 2000
+OURS = {"toolkit": "ours", "jit": "ours with jit"}
 FASTTEXTS = {"strip": "fastText", "split": "fastText, punctuation kept"}
 
 
@@ -40,7 +41,7 @@ FASTTEXTS = {"strip": "fastText", "split": "fastText, punctuation kept"}
 class Entry:
     name: str
     recipe: tuple[str, ...]  # for `peers.load`
-    accuracy: float | None = None
+    accuracy: float = 0.0
     single_us: list[float] = field(default_factory=list)
     batch_us: list[float] = field(default_factory=list)  # for one text, in each batch
 
@@ -69,10 +70,9 @@ def entries_for(options: argparse.Namespace, name: str, test: Examples) -> list[
         entry = Entry(label, tuple(map(str, recipe)))
         sample = Dataset(entry.given(data.texts[:rows]), data.labels[:rows])
         key = "-".join(Path(part).name for part in entry.recipe)
-        if sample.texts:
-            entry.accuracy = remembered(
-                folder / f"{key}.json", lambda: tuning.accuracy(peers.load(*entry.recipe), sample)
-            )
+        entry.accuracy = remembered(
+            folder / f"{key}.json", lambda: tuning.accuracy(peers.load(*entry.recipe), sample)
+        )
         return entry
 
     models = {clean_up: tuning.tune_fasttext(folder, train, dev, clean_up) for clean_up in FASTTEXTS}
@@ -81,30 +81,22 @@ def entries_for(options: argparse.Namespace, name: str, test: Examples) -> list[
         scored("fastText, text cleaned beforehand", "fasttext", models["strip"], "none"),
         scored("fastText, quantised", "fasttext", models["strip"].with_suffix(".ftz"), "strip"),
         scored("TF-IDF, logistic regression", "tfidf", tuning.tune_tfidf(folder, train, dev)),
-        # This DistilBERT was tuned on SST-2. It knows no news topics, so there only its speed is measured.
-        scored(
-            "DistilBERT, int8",
-            "distilbert",
-            tuning.convert_distilbert(options.out),
-            rows=DISTILBERT_ROWS * (name != "ag_news"),
-        ),
+        scored("DistilBERT, int8", "distilbert", tuning.tune_distilbert(folder, train), rows=DISTILBERT_ROWS),
     ]
     if options.peers_only:
         return others
     ours = default_bundle(options, name)
-    matched = [
-        scored(
-            f"ours, as accurate as {peer.name}",
-            "toolkit",
-            ours,
-            "cascade",
-            matching_threshold(ours, test, peer.accuracy),
-        )
-        for peer in others[: len(FASTTEXTS)]
-    ]
+    thresholds = {
+        peer.name: matching_threshold(ours, test, peer.accuracy) for peer in others[: len(FASTTEXTS)]
+    }
     return [
         scored("ours, default", "toolkit", ours),
-        *matched,
+        scored("ours with jit, default", "jit", ours),
+        *(
+            scored(f"{name}, as accurate as {peer}", kind, ours, "cascade", threshold)
+            for peer, threshold in thresholds.items()
+            for kind, name in OURS.items()
+        ),
         scored("ours, gate alone", "toolkit", ours, "gate"),
         scored("ours, reader alone", "toolkit", ours, "reader"),
         scored("ours, full read, int8", "toolkit", default_bundle(options, name, "lstm"), "reader"),
@@ -160,7 +152,7 @@ def table(entries: list[Entry], texts: list[str]) -> str:
     rows = [
         [
             entry.name,
-            entry.accuracy and f"{entry.accuracy * 100:.1f}",
+            f"{entry.accuracy * 100:.1f}",
             *(
                 f"{us:,.1f}" if us < 100 else f"{us:,.0f}"
                 for us in (np.mean(entry.single_us), *np.percentile(entry.single_us, (50, 99)))
@@ -187,7 +179,9 @@ def table(entries: list[Entry], texts: list[str]) -> str:
 
 def ratios(entries: list[Entry]) -> str:
     named = {entry.name: entry for entry in entries}
-    pairs = [(f"ours, as accurate as {peer}", peer) for peer in FASTTEXTS.values()]
+    pairs = [
+        (f"{name}, as accurate as {peer}", peer) for peer in FASTTEXTS.values() for name in OURS.values()
+    ]
     pairs += [
         (name, "ours, full read, fp32")
         for name in ("ours, full read, int8", "ours, reader alone", "ours, default")
@@ -222,7 +216,7 @@ def draw(path: Path, results: dict[str, tuple[list[Entry], RoutingAnalysis]]) ->
         curve = np.array([(point.latency_ms * 1000, point.accuracy * 100) for point in routing.frontier])
         axes.plot(*curve.T, color="#0072b2", label="ours, every threshold")
         for entry in entries:
-            if entry.name in markers and entry.accuracy:
+            if entry.name in markers:
                 marker, colour, size = markers[entry.name]
                 axes.scatter(
                     np.mean(entry.single_us),

@@ -71,19 +71,18 @@ def distilbert_system(path: str) -> System:
     options.intra_op_num_threads = 1
     session = ort.InferenceSession(f"{path}/model.onnx", options, ["CPUExecutionProvider"])
     tokenizer = Tokenizer.from_file(f"{path}/tokenizer.json")
+    labels = Path(path, "labels.txt").read_text().splitlines()
 
     def one(text: str) -> str:
-        return ("negative", "positive")[
-            session.run(None, {"ids": np.array([tokenizer.encode(text).ids])})[0].argmax()
-        ]
+        return labels[session.run(None, {"ids": np.array([tokenizer.encode(text).ids])})[0].argmax()]
 
     return System(one, lambda texts: [one(text) for text in texts], list)
 
 
-def toolkit_system(path: str, stage: str = "cascade", threshold: str = "") -> System:
+def toolkit_system(path: str, stage: str = "cascade", threshold: str = "", jit: bool = False) -> System:
     from toolkit.runtime import Classifier
 
-    classifier = Classifier.load(path)
+    classifier = Classifier.load(path, jit=jit)
     if threshold:
         from msgspec.structs import replace
 
@@ -94,6 +93,10 @@ def toolkit_system(path: str, stage: str = "cascade", threshold: str = "") -> Sy
         lambda texts: classifier.predict_batch(texts, stage),
         lambda predictions: [prediction.label for prediction in predictions],
     )
+
+
+def jit_system(path: str, stage: str = "cascade", threshold: str = "") -> System:
+    return toolkit_system(path, stage, threshold, jit=True)
 
 
 def load(kind: str, *arguments: str) -> System:

@@ -13,6 +13,9 @@ from toolkit.data import Dataset
 # (learning rate, epochs). Ten dimensions, as in fastText's paper: more is slower and no more accurate.
 _SCHEDULES = ((0.1, 5), (0.5, 5), (0.25, 10), (1.0, 10), (0.1, 25), (0.5, 25), (1.0, 50))
 _MOST_TOKEN_PASSES = 150_000_000
+_ENCODER = "distilbert/distilbert-base-uncased"
+_TUNING_TOKENS = 1_000_000  # what one core gets through in about a quarter of an hour
+_TUNING_BATCH = 16
 _THREADS = 12  # for training only. Each thread initialises a tenth of the weights, so fewer leave some unset
 
 
@@ -77,13 +80,45 @@ def tune_tfidf(folder: Path, train: Dataset, dev: Dataset) -> Path:
     return path
 
 
-def convert_distilbert(folder: Path) -> Path:
-    path = folder / "distilbert"
+def _fine_tune(teacher: Any, train: Dataset, labels: list[str]) -> None:
+    """One pass, in bfloat16, over as many rows as `_TUNING_TOKENS` allows."""
+    import torch
+
+    rng = np.random.default_rng(0)
+    rows = [
+        (teacher.pieces(train.texts[row])[0], labels.index(train.labels[row]))
+        for row in rng.permutation(len(train))
+    ]
+    rows = rows[: np.cumsum([len(ids) for ids, _ in rows]).searchsorted(_TUNING_TOKENS)]
+    rows.sort(key=lambda row: len(row[0]))
+    starts = rng.permutation(range(0, len(rows), _TUNING_BATCH))
+    optimiser = torch.optim.AdamW(teacher.train().parameters(), fused=True)
+    for step, start in enumerate(starts):
+        optimiser.param_groups[0]["lr"] = 5e-5 * min((step + 1) / len(starts) * 10, 1 - step / len(starts))
+        pieces, answers = zip(*rows[start : start + _TUNING_BATCH], strict=True)
+        ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, pieces)), batch_first=True)
+        with torch.autocast("cpu", torch.bfloat16):
+            loss = torch.nn.functional.cross_entropy(teacher(ids, (ids > 0).long()), torch.tensor(answers))
+        optimiser.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(teacher.parameters(), 1.0)
+        optimiser.step()
+
+
+def tune_distilbert(folder: Path, train: Dataset) -> Path:
+    """Reviews start from the published SST-2 model, which SST-2 itself uses as it is."""
+    path, labels = folder / "distilbert", sorted(set(train.labels))
     if not (path / "model.onnx").exists():
+        import torch
+
         from toolkit.models.teacher import Teacher
 
-        model, _ = Teacher.open(peers.DISTILBERT, ("negative", "positive"))
+        torch.manual_seed(0)
+        model, _ = Teacher.open(peers.DISTILBERT if labels == ["negative", "positive"] else _ENCODER, labels)
+        if folder.name != "sst2":
+            _fine_tune(model, train, labels)
         path.mkdir(parents=True, exist_ok=True)
+        (path / "labels.txt").write_text("\n".join(labels))
         (path / "tokenizer.json").write_bytes(model.tokenizer_json)
         (path / "model.onnx").write_bytes(model.to_onnx(int8=True))
     return path

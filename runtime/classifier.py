@@ -45,10 +45,18 @@ class Classifier:
     Its methods raise only `ToolkitError`s: `InputError`, `BundleError`, `BackendError`, `MissingExtraError`.
     """
 
-    def __init__(self, bundle: Bundle, backend: str | None = None, threads: int = 1, **options: Any) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        backend: str | None = None,
+        threads: int = 1,
+        *,
+        jit: bool = False,
+        **options: Any,
+    ) -> None:
         if not isinstance(threads, int) or threads < 1:
             raise InputError(f"threads must be 1 or more, not {threads!r}.")
-        self.bundle, self.threads, self._options = bundle, threads, options
+        self.bundle, self.threads, self._options = bundle, threads, options | {"jit": jit}
         self.backend = open_backend(bundle, backend, threads, **options)
         self.stages = Stages(bundle, self.backend)
         self.labels = bundle.manifest.labels
@@ -64,7 +72,16 @@ class Classifier:
         self._plans = {"cascade": stages} | {
             s.name: (StageSpec(name=s.name, mix=(s.sharpness,)),) for s in stages
         }
-        self._short_cuts = {name: ShortCut.of(self.stages, plan) for name, plan in self._plans.items()}
+        kinds = {"gate": ShortCut, "reader": ShortCut}
+        if self._options["jit"]:
+            from toolkit.runtime.jit import CompiledShortCut
+
+            kinds["gate"] = CompiledShortCut
+        self._short_cuts = {
+            name: kinds[plan[0].name].of(self.stages, plan)
+            for name, plan in self._plans.items()
+            if plan[0].name in kinds
+        }
 
     def with_stages(self, stages: Sequence[StageSpec]) -> "Classifier":
         """A view with other thresholds or weights, on this classifier's backend."""
@@ -82,10 +99,14 @@ class Classifier:
         *,
         R: int | None = None,
         N: int | None = None,
+        jit: bool = False,
         **options: Any,
     ) -> "Classifier":
-        """Open a bundle's folder or zip archive. `R` and `N` override the window and the shuttles allowed."""
-        return cls(_with_limits(Bundle.load(path), R=R, N=N), backend, threads, **options)
+        """Open a bundle's folder or zip archive. `R` and `N` override the window and the shuttles allowed.
+
+        `jit` compiles the gate for single texts, which takes the `jit` extra, a second and about 120 MB.
+        """
+        return cls(_with_limits(Bundle.load(path), R=R, N=N), backend, threads, jit=jit, **options)
 
     def predict(self, text: Item, stage: str = "cascade") -> Prediction:
         """Classify one text with the cascade, or get one stage's own answer."""

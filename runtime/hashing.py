@@ -40,7 +40,8 @@ def _pair_values() -> np.ndarray:
     return values.ravel()
 
 
-_values_of = _pair_values().take
+PAIR_VALUES = _pair_values()
+_values_of = PAIR_VALUES.take
 _POWERS = np.full(_PERIOD + 1, BASE)
 _POWERS[0] = 1
 _INVERSES = _POWERS.cumprod(out=_POWERS)[::-1]

@@ -8,14 +8,14 @@ from math import exp, sqrt
 
 import numpy as np
 
-from toolkit.runtime.hashing import ID_SPACE
+from toolkit.runtime.hashing import ID_SPACE, hash_tokens
 from toolkit.runtime.manifest import StageSpec
 from toolkit.runtime.ngrams import NgramGate
 from toolkit.runtime.passes import window_evidence
 from toolkit.runtime.prediction import Prediction
 from toolkit.runtime.ragged import Ragged
 from toolkit.runtime.stages import Stages
-from toolkit.runtime.tokenizer import opened_hashes
+from toolkit.runtime.tokenizer import opened_bytes
 
 
 class ShortCut:
@@ -29,23 +29,25 @@ class ShortCut:
 
     @classmethod
     def of(cls, stages: Stages, plan: Sequence[StageSpec]) -> "ShortCut | None":
-        gate, usual = stages.ngram_gate, stages.tokenizer.unit == "word" and plan[0].name != "teacher"
-        return cls(stages, gate, plan) if usual and gate and gate.spec.ngrams == 2 else None
+        gate, by_word = stages.ngram_gate, stages.tokenizer.unit == "word"
+        return cls(stages, gate, plan) if gate and gate.spec.ngrams == 2 and by_word else None
 
     def predict(self, text: str) -> Prediction | None:
         """None if the text needs the batch path after all."""
-        hashes, gate, bias = opened_hashes(text), self._gate, self._bias
+        hashes, gate = hash_tokens(opened_bytes(text))[0], self._gate
         weights, length = gate.single_weights(hashes), len(hashes) - 1
-        sums, scale = gate.single_sums(weights, length), self._scale / sqrt(length or 1)
-        if len(sums) == 1:
-            logits = [bias[0], bias[1] + sums[0] * scale]
-        else:
-            logits = [start + total * scale for start, total in zip(bias, sums, strict=False)]
+        logits = self._gate_logits(gate.single_sums(weights, length), length)
         if skim := self._skim:
             answer = self._answer(logits, skim.mix[0], "gate", 0, length)
             if answer.confidence >= skim.threshold:
                 return answer
         return self._read_on(hashes[1:] & (ID_SPACE - 1), weights, logits)
+
+    def _gate_logits(self, sums: list[int], length: int) -> list[float]:
+        bias, scale = self._bias, self._scale / sqrt(length or 1)
+        if len(sums) == 1:
+            return [bias[0], bias[1] + sums[0] * scale]
+        return [start + total * scale for start, total in zip(bias, sums, strict=False)]
 
     def _read_on(self, ids: np.ndarray, weights: bytes, gate_logits: list[float]) -> Prediction | None:
         reader, spec = self._stages.reader, self._read

@@ -67,12 +67,12 @@ def _folded_bytes(text: str) -> bytes:
     return b"".join((*parts, data[done:]))
 
 
-def opened_hashes(text: str) -> np.ndarray:
-    """The hash of a full stop, after which every text is taken to open, and then those of its word tokens."""
-    return hash_tokens(b"  . " + (text.encode() if text.isascii() else _folded_bytes(text)))[0]
+def opened_bytes(text: str) -> bytes:
+    """One text for `hash_tokens`, after the full stop that every text is taken to follow."""
+    return b"  . " + (text.encode() if text.isascii() else _folded_bytes(text))
 
 
-OPENING = int(opened_hashes("")[0]) % ID_SPACE
+OPENING = int(hash_tokens(opened_bytes(""))[0][0]) % ID_SPACE
 
 
 def words_of(text: str) -> list[str]:

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from hypothesis import strategies as st
+
 from toolkit.data import generate_sample
 from toolkit.runtime import Question
 
@@ -24,6 +26,26 @@ KINDS = {
 }
 WORDS = " ".join(generate_sample(40, seed=9).texts).replace(".", "").replace(",", "").split()
 WORDS = [word for word in WORDS if word.isalpha()]
+_PIECES = [
+    " ",
+    "\n",
+    "\0",
+    "a",
+    "Word",
+    "Mostly Plain text " * 30,
+    "!?",
+    "ß",
+    "é",
+    "e\u0301",
+    "日本",
+    "ไทย",
+    "😀",
+    "\u200b",
+    "\ud800",
+    "x" * 270,
+    "слово" * 3,
+]
+ANY_TEXT = st.one_of(st.text(max_size=60), st.lists(st.sampled_from(_PIECES), max_size=120).map("".join))
 
 
 def text_of(length, seed=0):

@@ -91,6 +91,15 @@ def test_parity_with_a_reference_needs_no_torch():
     assert (done.returncode, done.stdout.splitlines()[-1][:13]) == (0, "Parity passed")
 
 
+def test_parity_covers_the_compiled_gate(monkeypatch):
+    files = STORED / "bundle.reference.zip", STORED / "bundle"
+    assert check_parity(*files, jit=True).passed
+    monkeypatch.setattr(
+        "toolkit.runtime.jit.sums_and_length", lambda data, values, table: [10**6, 0, 0, 0, 1]
+    )
+    assert "cascade one by one" in check_parity(*files, jit=True).failures()
+
+
 def test_a_stored_run_still_matches_its_bundle_and_exports(tmp_path):
     assert check_parity(STORED / "run", STORED / "bundle").passed
     assert export(STORED / "run", tmp_path / "new.zip").parity.passed

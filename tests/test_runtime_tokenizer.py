@@ -4,31 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from samples import ANY_TEXT
 
 from toolkit.runtime import hashing, tokenizer
 from toolkit.runtime.encoding import Tokenizer
 from toolkit.runtime.ragged import Ragged, budget_slices, offsets_of
-
-PIECES = [
-    " ",
-    "\n",
-    "\0",
-    "a",
-    "Word",
-    "Mostly Plain text " * 30,
-    "!?",
-    "ß",
-    "é",
-    "e\u0301",
-    "日本",
-    "ไทย",
-    "😀",
-    "\u200b",
-    "\ud800",
-    "x" * 270,
-    "слово" * 3,
-]
-texts = st.one_of(st.text(max_size=60), st.lists(st.sampled_from(PIECES), max_size=120).map("".join))
 
 
 def defined_id(word):
@@ -42,13 +22,13 @@ def defined_id(word):
     )
 
 
-@given(st.lists(texts, min_size=1, max_size=6))
+@given(st.lists(ANY_TEXT, min_size=1, max_size=6))
 @example(["", "", "12345678 123456789 1234567890123456"])
 def test_ids_are_the_same_alone_in_a_batch_and_by_definition(batch):
     together = tokenizer.encode_words(batch)
     for row, text in enumerate(batch):
         defined = [defined_id(word) for word in tokenizer.words_of(text)]
-        opening, *alone = (tokenizer.opened_hashes(text) % hashing.ID_SPACE).tolist()
+        opening, *alone = (hashing.hash_tokens(tokenizer.opened_bytes(text))[0] % hashing.ID_SPACE).tolist()
         assert together.row(row).tolist() == alone == defined
         assert opening == defined_id(".")
 
@@ -76,7 +56,7 @@ def test_words_of_several_scripts(text, words):
     assert tokenizer.words_of(text) == words
 
 
-@given(texts, st.sampled_from(["word", "character", "sentence"]))
+@given(ANY_TEXT, st.sampled_from(["word", "character", "sentence"]))
 def test_every_token_has_a_span_and_the_normal_form_changes_nothing(text, unit):
     encoder = Tokenizer(unit=unit)
     ids = encoder.encode([text]).tokens.values.tolist()

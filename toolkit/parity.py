@@ -16,12 +16,13 @@ def check_parity(
     *,
     backend: str | None = None,
     threads: int = 1,
+    jit: bool = False,
     text_columns: Sequence[str] = (),
     label_column: str | None = None,
 ) -> ParityReport:
     if not Path(source).exists():
         raise BundleError(f"There is no run or reference at {source}.")
-    with Classifier.load(bundle, backend, threads) as classifier:
+    with Classifier.load(bundle, backend, threads, jit=jit) as classifier:
         if Path(source).is_dir() and not store.holds(Path(source), ReferenceIndex):
             from toolkit.export import record_reference
 

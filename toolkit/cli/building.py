@@ -145,6 +145,7 @@ def parity(
     ] = None,
     backend: o.Backend = None,
     threads: o.Threads = 1,
+    jit: o.Jit = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
     as_json: o.AsJson = False,
@@ -158,6 +159,7 @@ def parity(
         data,
         backend=backend,
         threads=threads,
+        jit=jit,
         text_columns=text_columns or (),
         label_column=label_column,
     )

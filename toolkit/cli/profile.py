@@ -38,7 +38,7 @@ def _describe_device(report: "ProfileReport") -> None:
 def describe_profile(report: "ProfileReport") -> None:
     say(
         f"Backend {report.backend} ({report.provider}), {report.precision}, {report.threads} thread(s), "
-        f"on {report.device}."
+        f"{'with the gate compiled, ' * report.jit}on {report.device}."
     )
     say(
         f"Bundle {report.size_bytes / 1e6:.1f} MB, loaded in {report.load_ms:.0f} ms "
@@ -99,6 +99,7 @@ def profile(
         Option(help="cpu, cuda, ort-tensorrt or tensorrt; or all, to compare those that work here."),
     ] = None,
     threads: o.Threads = 1,
+    jit: o.Jit = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
     as_json: o.AsJson = False,
@@ -115,6 +116,7 @@ def profile(
         "batch_sizes": sizes,
         "stage": stage,
         "threads": threads,
+        "jit": jit,
         "texts": texts,
         "progress": progress,
     }

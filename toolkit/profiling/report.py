@@ -140,7 +140,7 @@ def write_report(
 ) -> None:
     """The page holds no text from `examples` unless `samples` asks for some."""
     examples = sample_of(examples, _ANALYSED_TEXTS)
-    with Classifier.load(bundle, timed.backend, timed.threads) as classifier:
+    with Classifier.load(bundle, timed.backend, timed.threads, jit=timed.jit) as classifier:
         analysis = analyse(classifier, examples, batch_size=timed.batches[0].batch_size)
         shown = [
             _sample(classifier.explain(item), examples.labels[row] if examples.labels else None)
