@@ -23,6 +23,7 @@ from toolkit.runtime.stages import Stages
 
 _LEAST_TO_SHARE = 160_000  # characters' worth of the gate's time; less is quicker on one thread
 _READER_WEIGHT = 16  # the reader's time for a character, roughly, over the gate's
+_FEW_TEXTS = 4  # so few are quicker one by one, where there is a short cut
 _ROW_CHARACTERS = 16  # what even an empty text takes from a batch's budget
 
 
@@ -126,6 +127,8 @@ class Classifier:
         """One prediction for each text, in order."""
         plan = self._plan(stage)
         parts = self.batches(texts)
+        if sum(map(len, parts)) <= _FEW_TEXTS and self._short_cuts.get(stage) and self.stages.reader.composed:
+            return [self.predict(text, stage) for part in parts for text in part]
         if self._pool is None or len(parts) < 2:
             return list(chain.from_iterable(self._classify(part, plan) for part in parts))
         # The calling thread works from the front, and takes back whatever the pool has not yet begun.

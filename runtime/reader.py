@@ -25,16 +25,17 @@ class Reading(NamedTuple):
 
 
 class Reader:
-    def __init__(self, manifest: Manifest, tokenizer: Tokenizer, backend: Backend) -> None:
+    def __init__(self, manifest: Manifest, tokenizer: Tokenizer, backend: Backend, composed: bool) -> None:
         self.spec = manifest.reader
         self._tokenizer = tokenizer
         self._backend = backend
         self._graphs = manifest.graphs
+        self.composed = composed and "loop" in manifest.graphs
 
     def takes_whole(self, tokens: int) -> bool:
         """Whether there is a composed graph, and it suits a text of this length."""
         windowed = self.spec.head is not None and self._tokenizer.unit != "sentence"
-        return "loop" in self._graphs and tokens > 0 and (windowed or tokens <= _COMPOSED_TOKENS)
+        return self.composed and tokens > 0 and (windowed or tokens <= _COMPOSED_TOKENS)
 
     def can_compose(self, batch: Encoded) -> bool:
         query_fits = batch.query is None or 0 < len(batch.query.values) <= _COMPOSED_TOKENS

@@ -25,7 +25,6 @@ class Stages:
     def __init__(self, bundle: Bundle, backend: Backend, *, composed: bool = True) -> None:
         manifest = bundle.manifest
         self.bundle, self.backend = bundle, backend
-        self._composed = composed
         try:
             self.tokenizer = msgspec.json.decode(bundle.files[TOKENIZER_FILE], type=Tokenizer)
             linear = manifest.gate if manifest.gate and manifest.gate.kind == "ngram" else None
@@ -36,7 +35,7 @@ class Stages:
         self._teacher_tokenizer = (
             TeacherTokenizer(bundle.files.get(TEACHER_TOKENIZER_FILE, b"")) if taught else None
         )
-        self.reader = Reader(manifest, self.tokenizer, backend)
+        self.reader = Reader(manifest, self.tokenizer, backend, composed)
 
     def encode(self, items: Sequence[Item]) -> Encoded:
         return self.tokenizer.encode(items)
@@ -71,7 +70,7 @@ class Stages:
 
     def read(self, batch: Encoded) -> Reading:
         batch = self.guide(batch)
-        if self._composed and self.reader.can_compose(batch):
+        if self.reader.can_compose(batch):
             return self.reader.read_composed(batch)
         return self.reader.read(batch)
 

@@ -47,10 +47,10 @@ def test_an_answer_does_not_depend_on_its_batch_its_place_or_the_thread(bundle_o
     order = random.Random(0).sample(range(len(TEXTS)), len(TEXTS))
     assert_same(classifier.predict_batch([TEXTS[i] for i in order], stage), [alone[i] for i in order])
     with ThreadPoolExecutor(4) as pool:
-        threes = pool.map(
-            lambda at: classifier.predict_batch(TEXTS[at : at + 3], stage), range(0, len(TEXTS), 3)
+        fives = pool.map(
+            lambda at: classifier.predict_batch(TEXTS[at : at + 5], stage), range(0, len(TEXTS), 5)
         )
-    assert_same([p for part in threes for p in part], alone)
+    assert_same([p for part in fives for p in part], alone)
 
 
 @pytest.mark.parametrize("kind", ["stored", "paper"])
@@ -145,7 +145,7 @@ def test_calls_leave_no_objects_behind(stored):
     def blocks_after(seeds):
         for seed in seeds:
             stored.predict(text_of(seed % 90, seed), "reader")
-            stored.predict_batch([text_of(20, seed), "b"])
+            stored.predict_batch([text_of(20, seed), *"abcd"])
         gc.collect()
         return sys.getallocatedblocks()
 
@@ -179,6 +179,10 @@ class TestWork:
         assert 0 < passed_on < 150
         assert len(calls) == passed_on and {graph for graph, _ in calls} <= {"loop", "whole"}
 
+    def test_a_few_texts_take_one_call_each(self, stored, calls):
+        stored.predict_batch(["unknown " * 99] * 3, "reader")
+        assert [graph for graph, _ in calls] == ["loop"] * 3
+
     def test_a_batch_takes_two_calls_a_window_and_drops_finished_rows(self, stored, calls):
         spec = stored.bundle.manifest.reader
         found = stored.predict_batch([*generate_sample(30, seed=3).texts, "unknown " * 99], "reader")
@@ -187,7 +191,8 @@ class TestWork:
         assert sum(rows) == sum(-(-p.tokens_read // spec.R) for p in found) < 1.3 * len(found)
         assert rows[-1] < rows[0]
 
-    def test_short_texts_call_no_head_and_are_hardly_padded(self, stored, calls):
+    def test_short_texts_call_no_head_and_are_hardly_padded(self, stored, calls, monkeypatch):
+        monkeypatch.delattr(stored.stages.ngram_gate, "table")  # no head, so no evidence either
         stored.predict_batch([text_of(1 + row % 16, row) for row in range(1000)], "reader")
         assert {graph for graph, _ in calls} == {"cell", "answer"}
         counts = [feeds["end"] - feeds["start"] for graph, feeds in calls if graph == "cell"]
