@@ -84,23 +84,32 @@ def stream(options: argparse.Namespace) -> str:
     )
 
 
+def _gain_from_two(pair: list[Classifier], lines: list[str], size: int, stage: str) -> str:
+    seconds = np.zeros((7, 2))
+    for turn, (place, classifier) in itertools.product(range(len(seconds)), enumerate(pair)):
+        began = time.perf_counter()
+        for at in range(0, len(lines), size):
+            classifier.predict_batch(lines[at : at + size], stage)
+        seconds[turn, place] = time.perf_counter() - began
+    return f"{np.median(seconds[:, 0] / seconds[:, 1]):.2f}"
+
+
 def threads(options: argparse.Namespace) -> str:
-    rows = []
+    rows, cases = [], list(itertools.product(("cascade", "reader"), (256, 4096)))
     for name, count in (("imdb", 16_384), ("sst2", 32_768), ("ag_news", 65_536)):
-        lines, gains = distinct_lines(options, name, count), []
+        lines = distinct_lines(options, name, count)
         pair = [Classifier.load(default_bundle(options, name), threads=n) for n in (1, 2)]
-        for size in (256, 4096):
-            seconds = np.zeros((5, 2))
-            for turn, (place, classifier) in itertools.product(range(5), enumerate(pair)):
-                began = time.perf_counter()
-                for at in range(0, count, size):
-                    classifier.predict_batch(lines[at : at + size])
-                seconds[turn, place] = time.perf_counter() - began
-            gains.append(f"{np.median(seconds[:, 0] / seconds[:, 1]):.2f}")
+        gains = [
+            _gain_from_two(pair, lines if stage == "cascade" else lines[: count // 4], size, stage)
+            for stage, size in cases
+        ]
         began = time.process_time()
         time.sleep(1)
         rows.append([name, *gains, f"{time.process_time() - began:.1%}"])
-    return markdown_table(["Set", "Two threads over one, batch 256", "batch 4,096", "CPU when idle"], rows)
+    return markdown_table(
+        ["Two threads over one", *(f"{stage}, batch {size:,}" for stage, size in cases), "CPU when idle"],
+        rows,
+    )
 
 
 def soak(options: argparse.Namespace) -> str:

@@ -1,6 +1,6 @@
 """The shuttle head's graph, which holds the jump rule, and the task head's.
 
-Tensors are [batch, n] in the separate graphs and [n] in the composed one, so only the last axis is named.
+Positions are [batch, n] in the separate graphs and [n] in the composed one, so only the last axis is named.
 """
 
 from collections.abc import Callable
@@ -23,7 +23,9 @@ class Text(NamedTuple):
 
     first: Value
     last: Value
+    length: Value
     window: Value
+    alone: bool  # in the composed graph, whose positions have no batch axis
 
 
 class Cursor(NamedTuple):
@@ -39,18 +41,18 @@ def _for_output(weights: np.ndarray, spec: ReaderSpec) -> np.ndarray:
     return np.pad(by_pass, ((0, 0), (0, spec.pinned), (0, 0))).reshape(-1, len(weights))
 
 
-def _landings(text: Text, at: Cursor, moves: np.ndarray, spec: ReaderSpec) -> Value:
-    steps = (moves - (moves > 0)).astype(np.int32)
-    origins = at.end.graph.constant(moves > 0).where(at.end, at.start)
+def _landings(text: Text, start: Value, size: Value, moves: np.ndarray, spec: ReaderSpec) -> Value:
+    """Where each move leads from the window of `size` units at `start`."""
+    steps, past_window = (moves - (moves > 0)).astype(np.int32), size * (moves > 0).astype(np.int32)
     if spec.head != "guided":
-        return (origins + steps).op("Max", text.first)
+        return (start + (past_window + steps)).op("Max", text.first)
     hops = max(spec.K - 1, 1)
-    starts = origins + (text.last - text.first + (hops - 1)) / hops * steps
+    starts = start + (past_window + (text.length + (hops - 1)) / hops * steps)
     return starts.op("Min", text.last - text.window).op("Max", text.first)
 
 
-def _pick(landings: Value, scores: Value) -> tuple[Value, Value]:
-    choice = scores.op("ArgMax", axis=-1)
+def _pick(landings: Value, scores: Value, alone: bool) -> tuple[Value, Value]:
+    choice = scores.op("ArgMax", axis=-1, keepdims=int(not alone))
     return choice, landings.op("GatherElements", choice, axis=-1)
 
 
@@ -60,7 +62,7 @@ def paper_move(
     """The next cursor, and whether to go on to it."""
     moves = array(head.moves)
     scores = output @ _for_output(array(head.linear.weight), spec) + array(head.linear.bias)
-    choice, start = _pick(_landings(text, at, moves, spec), scores)
+    choice, start = _pick(_landings(text, at.start, at.end - at.start, moves, spec), scores, text.alone)
     moving = choice.graph.constant((moves != 0).astype(np.int32))[choice].op("Greater", 0)
     after = Cursor(start, (start + text.window).op("Min", text.last))
     return after, moving & (at.end < text.last) & (start < text.last)
@@ -75,28 +77,38 @@ def worth_of(head: GuidedHead, text: Text, places: Value, evidence: Value) -> Va
 
 
 def guided_move(
-    head: GuidedHead, spec: ReaderSpec, output: Value, text: Text, at: Cursor, worth: Callable[[Value], Value]
+    head: GuidedHead,
+    spec: ReaderSpec,
+    output: Value,
+    text: Text,
+    start: Value,
+    size: Value,
+    worth: Callable[[Value], Value],
 ) -> Cursor:
     """Every window is whole, unless the text is shorter than one.
 
     `worth` gives `worth_of` each landing place, times the square of its freshness: its distance from the nearest
     start so far, up to the window's size.
     """
-    landings = _landings(text, at, array(head.moves), spec)
-    scores = output @ _for_output(array(head.linear.weight), spec) + array(head.move_bias())
-    _, start = _pick(landings, scores + worth(landings))
-    return Cursor(start, start + text.window.op("Min", text.last - text.first))
+    landings = _landings(text, start, size, array(head.moves), spec)
+    scores = output.op("Gemm", _for_output(array(head.linear.weight), spec), array(head.move_bias()))
+    _, landing = _pick(landings, scores + worth(landings), text.alone)
+    return Cursor(landing, landing + text.window.op("Min", text.length))
 
 
 def gate_input(graph: Graph, name: str, reader: Reader) -> Value:
     return graph.input(name, "float32", ["batch", reader.answer.linear.out_features])
 
 
-def in_doubt(reader: Reader, head: GuidedHead, spec: ReaderSpec, output: Value, gate_logits: Value) -> Value:
+def in_doubt(
+    reader: Reader, head: GuidedHead, spec: ReaderSpec, output: Value, gate_logits: Value, alone: bool
+) -> Value:
     """A guided reader goes on while this holds and it has read fewer units than the text has."""
     support = gate_logits.op("Softmax", axis=-1) * (GATE_SHARE / (1 - GATE_SHARE))
     belief = answer(reader, spec, output, None).op("Softmax", axis=-1) + support
-    return belief.op("ReduceMax", axes=[-1]) < head.sure_enough.item() / (1 - GATE_SHARE)
+    return belief.op("ReduceMax", axes=[-1], keepdims=int(not alone)) < head.sure_enough.item() / (
+        1 - GATE_SHARE
+    )
 
 
 def _state_output(graph: Graph, name: str, spec: ReaderSpec) -> Value:
@@ -111,7 +123,10 @@ def write_shuttle(graph: Graph, reader: Reader, index: int, spec: ReaderSpec) ->
     start, end, first, last = (
         graph.input(name, "int32", column) for name in ("start", "end", "first", "last")
     )
-    text, has_read = Text(first, last, graph.input("window", "int32", [1])), start < end
+    text, has_read = (
+        Text(first, last, last - first, graph.input("window", "int32", [1]), alone=False),
+        start < end,
+    )
     if isinstance(head, GuidedHead):
         trail, unread = (
             graph.input("trail", "int32", ("batch", "trail")),
@@ -126,9 +141,11 @@ def write_shuttle(graph: Graph, reader: Reader, index: int, spec: ReaderSpec) ->
             fresh = gaps.op("ReduceMin", axes=[1], keepdims=0).op("Min", text.window.cast(np.float32))
             return worth_of(head, text, places, evidence[places]) * fresh * fresh
 
-        after = guided_move(head, spec, output, text, Cursor(start, end), worth)
+        after = guided_move(head, spec, output, text, start, end - start, worth)
         longer = graph.op("Concat", trail.slice(1, None, axis=1), after.start, axis=1)
-        sure = in_doubt(reader, head, spec, output, gate_input(graph, "gate_logits", reader)).op("Not")
+        sure = in_doubt(reader, head, spec, output, gate_input(graph, "gate_logits", reader), text.alone).op(
+            "Not"
+        )
         going = unread.op("Greater", 0) & (has_read & sure).op("Not")
         graph.output("next_trail", longer, "int32", ("batch", "trail"))
         graph.output("next_unread", going.where(unread - text.window, 0), "int32", column)
@@ -150,10 +167,10 @@ def candidate_inputs(graph: Graph, reader: Reader) -> tuple[Value, Value] | None
 
 def answer(reader: Reader, spec: ReaderSpec, output: Value, candidates: tuple[Value, Value] | None) -> Value:
     linear = reader.answer.linear
-    scores = output @ _for_output(array(linear.weight), spec)
+    weights = _for_output(array(linear.weight), spec)
     if candidates is None:
-        return scores + array(linear.bias)
-    rows, shares = candidates
+        return output.op("Gemm", weights, array(linear.bias))
+    scores, (rows, shares) = output @ weights, candidates
     table = array(reader.embedding.weight).astype(np.float16 if spec.pinned else np.float32)
     vectors = rows.graph.constant(table, "embedding")[rows].cast(np.float32) * shares.op(
         "Unsqueeze", axes(-1)

@@ -21,8 +21,8 @@ from toolkit.runtime.ragged import budget_slices
 from toolkit.runtime.single import ShortCut
 from toolkit.runtime.stages import Stages
 
-_LEAST_TO_SHARE = 160_000  # characters' worth of the gate's time; less is quicker on one thread
-_READER_WEIGHT = 16  # the reader's time for a character, roughly, over the gate's
+_LEAST_TO_SHARE = 200_000  # characters' worth of the gate's time; less is quicker on one thread
+_READER_WEIGHT = 28  # the reader's time for a character, roughly, over the gate's
 _FEW_TEXTS = 4  # so few are quicker one by one, where there is a short cut
 _ROW_CHARACTERS = 16  # what even an empty text takes from a batch's budget
 
@@ -126,7 +126,7 @@ class Classifier:
     def predict_batch(self, texts: Iterable[Item], stage: str = "cascade") -> list[Prediction]:
         """One prediction for each text, in order."""
         plan = self._plan(stage)
-        parts = self.batches(texts)
+        parts = self.batches(texts, stage)
         if sum(map(len, parts)) <= _FEW_TEXTS and self._short_cuts.get(stage) and self.stages.reader.composed:
             return [self.predict(text, stage) for part in parts for text in part]
         if self._pool is None or len(parts) < 2:
@@ -138,13 +138,14 @@ class Classifier:
             results += self._classify(part, plan) if future.cancel() else future.result()
         return results
 
-    def batches(self, texts: Iterable[Item]) -> list[list[Item]]:
+    def batches(self, texts: Iterable[Item], stage: str = "cascade") -> list[list[Item]]:
         """The texts, checked, in consecutive runs that each fit the backend's budget."""
         items, sizes = inputs.checked(texts, self.bundle.manifest.task)
         total = sum(sizes) + _ROW_CHARACTERS * len(sizes)
         shares = self.threads * math.ceil(total / (self.threads * self.backend.batch_characters))
         record = self.bundle.manifest.calibration
-        work = total * (1 + _READER_WEIGHT * (1 - record.stage_share.get("gate", 0) if record else 1))
+        skimmed = record.stage_share.get("gate", 0) if record and stage == "cascade" else stage == "gate"
+        work = total * (1 + _READER_WEIGHT * (1 - skimmed))
         if shares == 1 or (work <= _LEAST_TO_SHARE and total <= self.backend.batch_characters):
             return [items] if items else []
         budget = min(total // shares + max(sizes) + _ROW_CHARACTERS, self.backend.batch_characters)

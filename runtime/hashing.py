@@ -32,7 +32,7 @@ def _pair_values() -> np.ndarray:
     kinds = np.array(
         [_MARK if b in MARKS else _SPACE if b <= 32 or b == 127 else _LETTER for b in range(256)]
     )
-    folded = np.array(list(bytes(range(256)).lower()))
+    folded = np.array(list(bytes(range(256)).lower()), np.int64)
     joined = kinds[:, None] == kinds
     values = scrambled(folded[:, None] * 256 + folded * joined)
     values[~joined] |= np.iinfo(np.int64).min
@@ -42,7 +42,7 @@ def _pair_values() -> np.ndarray:
 
 PAIR_VALUES = _pair_values()
 _values_of = PAIR_VALUES.take
-_POWERS = np.full(_PERIOD + 1, BASE)
+_POWERS = np.full(_PERIOD + 1, BASE, np.int64)
 _POWERS[0] = 1
 _INVERSES = _POWERS.cumprod(out=_POWERS)[::-1]
 
@@ -58,5 +58,5 @@ def hash_tokens(data: bytes) -> tuple[np.ndarray, np.ndarray]:
     befores = (values[1:] < _ZERO).nonzero()[0]
     repeats = size > _PERIOD
     values *= np.resize(_POWERS[:-1], size) if repeats else _POWERS[:size]
-    totals, starts = _running_sum(values)[befores], befores[:-1] + 1
+    totals, starts = _running_sum(values, out=values)[befores], befores[:-1] + 1
     return (totals[1:] - totals[:-1]) * _INVERSES[starts % _PERIOD if repeats else starts], starts

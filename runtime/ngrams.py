@@ -48,7 +48,8 @@ class NgramGate:
         self._columns = table_columns(len(spec.bias))
         self.table = np.frombuffer(weights, np.int8, spec.buckets * self._columns).reshape(spec.buckets, -1)
         self._bias, self._mask = np.array(spec.bias), np.array(spec.buckets - 1)
-        self._rows = self.table.view(f"V{self._columns}")[:, 0]  # numpy indexes one dimension quickest
+        # Each row as one item: numpy indexes one dimension quickest, and whole numbers quicker than raw bytes.
+        self._rows = self.table.view(f"{'i' if self._columns in (1, 4, 8) else 'V'}{self._columns}")[:, 0]
 
     def contributions(self, tokens: Ragged) -> Ragged:
         """What the n-grams that end at each token add to each column."""
@@ -94,5 +95,5 @@ class NgramGate:
         return [(adler32(unsigned[column::columns]) & 0xFFFF) - excess for column in range(columns)]
 
     def single_evidence(self, weights: bytes) -> np.ndarray:
-        words, pairs = np.frombuffer(weights, np.int8).reshape(2, -1, self._columns)
-        return evidence_in(np.add(words, pairs, dtype=np.int16))
+        found = np.frombuffer(weights, np.int8).astype(np.int16).reshape(2, -1, self._columns)
+        return evidence_in(found[0] + found[1])

@@ -97,6 +97,11 @@ def test_one_huge_text_pads_no_other(stored):
     assert [len(part) for part in parts] == [50, 1, 50]
 
 
+def test_only_a_batch_that_is_worth_it_is_shared_between_threads():
+    classifier, texts = Classifier.load(STORED / "bundle", threads=2), ["word " * 20] * 256
+    assert [len(classifier.batches(texts, stage)) for stage in ("gate", "reader")] == [1, 2]
+
+
 def test_explain_agrees_with_the_reader(stored):
     found = stored.explain(TEXTS[-1])
     assert sum(end - start for start, end in found.windows) == found.reader.tokens_read > 0

@@ -46,7 +46,7 @@ class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     rollouts: Annotated[int, Meta(ge=1, le=256)] = 1
     entropy_bonus: Annotated[float, Meta(ge=0)] = 0.0
     every_window: bool = True  # train the answer after each window, not only the last
-    token_cost: Annotated[float, Meta(ge=0)] = 0.04  # accuracy that reading a whole text must buy
+    token_cost: Annotated[float, Meta(ge=0)] = 0.06  # accuracy that reading a whole text must buy
     class_weights: Literal["balanced"] | dict[str, Annotated[float, Meta(gt=0)]] | None = None
 
     teacher: str | None = None
