@@ -8,6 +8,7 @@ import lzma
 import re
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import peers
@@ -15,6 +16,7 @@ import tuning
 from common import default_bundle, markdown_table, read_split, run_parts, shortened, token_cap, trained
 from sklearn.metrics import f1_score
 
+from toolkit.calib.recalibrate import calibrate
 from toolkit.calib.timing import mean_ms
 from toolkit.data import Dataset
 from toolkit.data.examples import Examples
@@ -52,6 +54,17 @@ def defaults(options: argparse.Namespace) -> str:
     )
 
 
+def _never_stopping(path: Path) -> Classifier:
+    """The gate then only says where to look."""
+    from toolkit.export.bundling import build_bundle
+    from toolkit.models.heads import NEVER
+    from toolkit.training.run import Run
+
+    run = Run.load(path)
+    run.model.reader.head(0).sure_enough.fill_(NEVER)
+    return Classifier(build_bundle(run, "cpu", "int8"))
+
+
 def reader(options: argparse.Namespace) -> str:
     """The guided reader on IMDB, against reading everything and against head plus tail at its budget."""
     split = cache(lambda name: read_split(options.data, "imdb", name))
@@ -64,6 +77,7 @@ def reader(options: argparse.Namespace) -> str:
     groups, rows = (np.ones(len(lengths), bool), lengths > np.percentile(lengths, 90)), []
     for name, classifier, test in (
         ("guided shuttle", guided, split),
+        ("the same, with no early stop", _never_stopping(options.out / "imdb" / "shuttle"), split),
         ("full read", full, split),
         ("head plus tail", ends, cut),
     ):
@@ -141,13 +155,20 @@ def teacher(options: argparse.Namespace) -> str:
     bundle = trained(
         options.out / "sst2" / "taught", lambda split: read_split(options.data, "sst2", split), **settings
     )
-    classifier, test, rows = Classifier.load(bundle), read_split(options.data, "sst2", "test"), []
-    for stage in ("gate", "reader", "teacher", "cascade"):
+    quicker, dev = bundle.with_name("taught-on-a-budget"), options.data / "sst2" / "dev.parquet"
+    budget_ms = (
+        mean_ms(Classifier.load(bundle), read_split(options.data, "sst2", "dev").items, stage="teacher") / 5
+    )
+    calibrate(bundle, dev, budget_ms=budget_ms, out=quicker, force=True)
+    cases = {stage: (bundle, stage) for stage in ("gate", "reader", "teacher", "cascade")}
+    test, rows = read_split(options.data, "sst2", "test"), []
+    for name, (path, stage) in (cases | {"cascade, on a budget": (quicker, "cascade")}).items():
+        classifier = Classifier.load(path)
         report = evaluate(classifier, test, stage=stage)
         shares = " / ".join(map(percent, report.stage_share.values())) if stage == "cascade" else ""
         rows.append(
             [
-                stage,
+                name,
                 percent(report.accuracy),
                 f"{mean_ms(classifier, test.items, stage=stage) * 1000:,.0f}",
                 shares,

@@ -204,6 +204,8 @@ def draw(path: Path, results: dict[str, tuple[list[Entry], RoutingAnalysis]]) ->
     figure = Figure((4.2 * len(results), 4), dpi=110, layout="constrained")
     markers = {
         "ours, default": ("*", "#0072b2", 170),
+        "ours with jit, default": ("*", "#cc79a7", 170),
+        "ours with jit, as accurate as fastText": ("X", "#cc79a7", 55),
         "ours, full read, fp32": ("o", "#56b4e9", 40),
         "fastText": ("s", "#d55e00", 40),
         "fastText, punctuation kept": ("D", "#e69f00", 35),
@@ -231,7 +233,7 @@ def draw(path: Path, results: dict[str, tuple[list[Entry], RoutingAnalysis]]) ->
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("test accuracy, %")
     figure.legend(
-        *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
+        *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
     )
     figure.savefig(path)
 
