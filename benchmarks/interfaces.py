@@ -60,23 +60,34 @@ def stream(options: argparse.Namespace) -> str:
     rows = []
     for name in ("sst2", "ag_news"):
         bundle, lines = default_bundle(options, name), distinct_lines(options, name, MILLION)
-        classifier, began = Classifier.load(bundle), time.perf_counter()
-        for at in range(0, MILLION, 256):
-            classifier.predict_batch(lines[at : at + 256])
-        api, results = time.perf_counter() - began, []
+        classifier, turns = Classifier.load(bundle), []
         with tempfile.TemporaryDirectory() as folder:
+            command = (
+                *TOOLKIT,
+                "predict",
+                bundle,
+                "--input",
+                f"{folder}/in.txt",
+                "--output",
+                f"{folder}/out.jsonl",
+            )
+            peaks = []
             for count in (MILLION // 10, MILLION):
                 Path(folder, "in.txt").write_text("\n".join(lines[:count]), "utf-8")
-                files = ("--input", f"{folder}/in.txt", "--output", f"{folder}/out.jsonl")
-                results.append(run(*TOOLKIT, "predict", bundle, *files, watch_memory=True))
-        seconds = results[1][0]
+                peaks.append(run(*command, watch_memory=True)[1])
+            for _ in range(5):
+                began = time.perf_counter()
+                for at in range(0, MILLION, 256):
+                    classifier.predict_batch(lines[at : at + 256])
+                turns.append((time.perf_counter() - began, run(*command)[0]))
+        api, seconds = np.median(turns, axis=0)
         rows.append(
             [
                 name,
                 f"{MILLION / api:,.0f}",
                 f"{MILLION / seconds:,.0f}",
                 f"{api / seconds:.0%}",
-                *(f"{mb:.0f}" for _, mb in results),
+                *(f"{mb:.0f}" for mb in peaks),
             ]
         )
     return markdown_table(

@@ -24,7 +24,16 @@ from toolkit.runtime.stages import Stages
 _LEAST_TO_SHARE = 200_000  # characters' worth of the gate's time; less is quicker on one thread
 _READER_WEIGHT = 28  # the reader's time for a character, roughly, over the gate's
 _FEW_TEXTS = 4  # so few are quicker one by one, where there is a short cut
+_SCRATCH_BYTES = 24  # that hashing takes for each character
 _ROW_CHARACTERS = 16  # what even an empty text takes from a batch's budget
+
+
+def _keep_scratch_memory(characters: int) -> None:
+    """Stop glibc from handing each batch's arrays back to the system, which can triple the batch's time.
+
+    It keeps twice the largest block that it has seen freed, up to 32 MB: see M_MMAP_THRESHOLD in mallopt(3).
+    """
+    np.empty(min(_SCRATCH_BYTES * characters, 30_000_000), np.uint8)
 
 
 def _with_limits(bundle: Bundle, **limits: int | None) -> Bundle:
@@ -59,6 +68,7 @@ class Classifier:
             raise InputError(f"threads must be 1 or more, not {threads!r}.")
         self.bundle, self.threads, self._options = bundle, threads, options | {"jit": jit}
         self.backend = open_backend(bundle, backend, threads, **options)
+        _keep_scratch_memory(self.backend.batch_characters)
         self.stages = Stages(bundle, self.backend)
         self.labels = bundle.manifest.labels
         self._make_plans()

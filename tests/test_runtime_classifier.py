@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import platform
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -202,6 +203,18 @@ class TestWork:
         assert {graph for graph, _ in calls} == {"cell", "answer"}
         counts = [feeds["end"] - feeds["start"] for graph, feeds in calls if graph == "cell"]
         assert sum(count.max() * len(count) for count in counts) < 1.2 * sum(count.sum() for count in counts)
+
+    @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="counts on glibc's allocator")
+    def test_a_new_process_reuses_its_memory_from_batch_to_batch(self):
+        code = (
+            "import resource; from toolkit.runtime import Classifier\n"
+            f"classifier = Classifier.load({str(STORED / 'bundle')!r})\n"
+            "for turn in range(25):\n"
+            "    classifier.predict_batch(['My invoice is wrong. ' * 60] * 256, 'gate')\n"
+            "    print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt)"
+        )
+        page_faults = [int(line) for line in python("-c", code).stdout.split()]
+        assert np.median(np.diff(page_faults)) < 20
 
     def test_a_stage_that_is_never_reached_costs_nothing(self, stored, calls):
         gate, reader = stored.bundle.manifest.stages

@@ -1,12 +1,13 @@
 """`predict`: one result for each record of a file or stream, in flat memory."""
 
 from collections.abc import Iterator, Sequence
-from itertools import repeat
+from itertools import starmap
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from toolkit import data
+from toolkit.data.results import row_type
 from toolkit.runtime import Classifier, InputError, Prediction, inputs
 from toolkit.runtime.question import Item
 
@@ -18,13 +19,18 @@ class Outcome(NamedTuple):
     refused: int
 
 
+def _scores(predictions: Sequence[Prediction], top_k: int | None) -> list[Any]:
+    label_sets = set(map(attrgetter("labels"), predictions))  # each cloze question has its own
+    if top_k or len(label_sets) != 1:
+        return [dict(prediction.top(top_k)) if top_k else prediction.scores for prediction in predictions]
+    return list(starmap(row_type(label_sets.pop()), map(attrgetter("probabilities"), predictions)))
+
+
 def _columns(predictions: Sequence[Prediction], top_k: int | None) -> dict[str, list[Any]]:
-    columns = {
-        name: list(map(attrgetter(name), predictions)) for name in Prediction.FIELDS if name != "scores"
+    return {
+        name: _scores(predictions, top_k) if name == "scores" else list(map(attrgetter(name), predictions))
+        for name in Prediction.FIELDS
     }
-    rows = map(zip, map(attrgetter("labels"), predictions), map(attrgetter("probabilities"), predictions))
-    columns["scores"] = list(map(dict, map(Prediction.top, predictions, repeat(top_k)) if top_k else rows))
-    return {name: columns[name] for name in Prediction.FIELDS}
 
 
 def _with_refusals(

@@ -43,7 +43,7 @@ def _side_by_side(chunk: Chunk, results: Mapping[str, Sequence[Any]]) -> dict[st
 
 
 @lru_cache(maxsize=16)
-def _row_type(names: tuple[str, ...]) -> Callable[..., object]:
+def row_type(names: tuple[str, ...]) -> Callable[..., object]:
     """Makes a row that encodes as an object with these keys, several times faster than a dict would be made."""
     renamed = {f"field{place}": name for place, name in enumerate(names)}
     try:
@@ -55,7 +55,7 @@ def _row_type(names: tuple[str, ...]) -> Callable[..., object]:
 def _spreadsheet_cell(value: object) -> object:
     if isinstance(value, str):
         return f"'{value}" if _FORMULA.match(value) else value
-    return _json.encode(value).decode() if isinstance(value, dict | list | tuple) else value
+    return _json.encode(value).decode() if isinstance(value, dict | list | tuple | msgspec.Struct) else value
 
 
 def _spreadsheet_column(column: Sequence[Any]) -> Iterable[object]:
@@ -81,7 +81,7 @@ class ResultWriter:
         if self._separator:
             self._stream.write(self._table(columns, len(chunk), self._separator).encode())
         else:
-            self._stream.write(_json.encode_lines(map(_row_type(tuple(columns)), *columns.values())))
+            self._stream.write(_json.encode_lines(map(row_type(tuple(columns)), *columns.values())))
         self._stream.flush()
 
     def _table(self, columns: dict[str, Sequence[Any]], rows: int, separator: str) -> str:
