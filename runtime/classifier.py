@@ -115,7 +115,7 @@ class Classifier:
     ) -> "Classifier":
         """Open a bundle's folder or zip archive. `R` and `N` override the window and the shuttles allowed.
 
-        `jit` compiles the gate for single texts, which takes the `jit` extra, a second and about 120 MB.
+        `jit` compiles the gate for single texts, which takes the `jit` extra, half a second and about 135 MB.
         """
         return cls(_with_limits(Bundle.load(path), R=R, N=N), backend, threads, jit=jit, **options)
 
