@@ -106,9 +106,8 @@ def in_doubt(
     """A guided reader goes on while this holds and it has read fewer units than the text has."""
     support = gate_logits.op("Softmax", axis=-1) * (GATE_SHARE / (1 - GATE_SHARE))
     belief = answer(reader, spec, output, None).op("Softmax", axis=-1) + support
-    return belief.op("ReduceMax", axes=[-1], keepdims=int(not alone)) < head.sure_enough.item() / (
-        1 - GATE_SHARE
-    )
+    level = head.sure_enough.item() / (1 - GATE_SHARE)
+    return belief.op("ReduceMax", axes=[-1], keepdims=int(not alone)) < level
 
 
 def _state_output(graph: Graph, name: str, spec: ReaderSpec) -> Value:
@@ -123,10 +122,8 @@ def write_shuttle(graph: Graph, reader: Reader, index: int, spec: ReaderSpec) ->
     start, end, first, last = (
         graph.input(name, "int32", column) for name in ("start", "end", "first", "last")
     )
-    text, has_read = (
-        Text(first, last, last - first, graph.input("window", "int32", [1]), alone=False),
-        start < end,
-    )
+    text = Text(first, last, last - first, graph.input("window", "int32", [1]), alone=False)
+    has_read = start < end
     if isinstance(head, GuidedHead):
         trail, unread = (
             graph.input("trail", "int32", ("batch", "trail")),
@@ -143,9 +140,8 @@ def write_shuttle(graph: Graph, reader: Reader, index: int, spec: ReaderSpec) ->
 
         after = guided_move(head, spec, output, text, start, end - start, worth)
         longer = graph.op("Concat", trail.slice(1, None, axis=1), after.start, axis=1)
-        sure = in_doubt(reader, head, spec, output, gate_input(graph, "gate_logits", reader), text.alone).op(
-            "Not"
-        )
+        gate_logits = gate_input(graph, "gate_logits", reader)
+        sure = in_doubt(reader, head, spec, output, gate_logits, text.alone).op("Not")
         going = unread.op("Greater", 0) & (has_read & sure).op("Not")
         graph.output("next_trail", longer, "int32", ("batch", "trail"))
         graph.output("next_unread", going.where(unread - text.window, 0), "int32", column)

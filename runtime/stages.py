@@ -63,10 +63,9 @@ class Stages:
 
     def guide(self, batch: Encoded) -> Encoded:
         """The batch with the gate's guidance, if the reader has a move to make by it."""
-        guided = self.reader.spec.head == "guided" and not self.reader.fits_one_window(
-            batch.units.lengths.max()
-        )
-        return self.ngram_gate.guide(batch) if self.ngram_gate and guided else batch
+        moves = not self.reader.fits_one_window(batch.units.lengths.max())
+        guided = self.reader.spec.head == "guided"
+        return self.ngram_gate.guide(batch) if self.ngram_gate and guided and moves else batch
 
     def read(self, batch: Encoded) -> Reading:
         batch = self.guide(batch)

@@ -1,6 +1,6 @@
 """Fits the n-gram gate: logistic regression whose penalty is lightest where naive Bayes finds a signal.
 
-A share of naive Bayes's own weights is added, which helps where texts are few or short (Wang and Manning 2012).
+A share of naive Bayes's own weights is added, which helps where texts are few or short.
 """
 
 import math
@@ -105,7 +105,7 @@ class _Regression:
 def fit_linear_gate(
     train: Corpus, held_out: Corpus, classes: int, ngrams: int, progress: Progress
 ) -> FittedGate:
-    """Relax the penalty for as long as the held-out loss falls."""
+    """For each power, relax the penalty for as long as the held-out loss falls."""
     regression = _Regression(train, classes, ngrams, _bucket_count(train.texts.tokens, ngrams, classes))
 
     def scored(power: float, penalty: float, share: float) -> tuple[float, FittedGate]:
