@@ -14,7 +14,7 @@ from toolkit.data import Dataset
 _SCHEDULES = ((0.1, 5), (0.5, 5), (0.25, 10), (1.0, 10), (0.1, 25), (0.5, 25), (1.0, 50))
 _MOST_TOKEN_PASSES = 150_000_000
 _ENCODER = "distilbert/distilbert-base-uncased"
-_TUNING_TOKENS = 1_000_000  # what one core gets through in about a quarter of an hour
+_TUNING_TOKENS = 1_000_000  # one core takes 15 to 25 minutes over so many
 _TUNING_BATCH = 16
 _THREADS = 12  # for training only. Each thread initialises a tenth of the weights, so fewer leave some unset
 

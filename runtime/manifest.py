@@ -127,6 +127,7 @@ class Manifest(Index, frozen=True, kw_only=True):
         needed: set[str | None] = {"answer", *(name for name in names if name != "reader")}
         needed |= {graph for walk in self.reader.passes for graph in (walk.cell, walk.head)}
         linear = self.gate is not None and self.gate.kind == "ngram"
+        buckets = self.gate.buckets if self.gate else 0
         faults = {
             "a graph is not listed": not needed <= {None, *self.graphs},
             "the stages are out of order": names not in _STAGE_ORDERS,
@@ -146,7 +147,9 @@ class Manifest(Index, frozen=True, kw_only=True):
             and not 2 <= len(self.labels) == len(set(self.labels)),
             "the gate and the labels disagree": linear
             and self.gate is not None
-            and (len(self.gate.bias) != len(self.labels) or self.gate.buckets.bit_count() != 1),
+            and len(self.gate.bias) != len(self.labels),
+            "the gate's buckets are not a power of two from 2 up": linear
+            and (buckets < 2 or buckets.bit_count() != 1),
         }
         for fault, found in faults.items():
             if found:

@@ -62,6 +62,13 @@ def test_a_format_that_cannot_be_read_says_what_to_do(copy, version, advice):
         Classifier.load(copy)
 
 
+@pytest.mark.parametrize("buckets", [0, 1, 3000])
+def test_a_gate_of_an_impossible_size_is_refused(copy, buckets):
+    edit_manifest(copy, lambda manifest: manifest["gate"].update(buckets=buckets))
+    with pytest.raises(BundleError, match="power of two"):
+        Classifier.load(copy)
+
+
 def test_no_path_leads_out_of_a_bundle(copy, tmp_path):
     outside = shutil.move(copy / "cell.onnx", tmp_path / "cell.onnx")
     (copy / "cell.onnx").symlink_to(outside)
