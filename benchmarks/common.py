@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.data.examples import Examples, read_examples
-from toolkit.runtime.encoding import Tokenizer
+from toolkit.runtime.core.tokenizer import Tokenizer
 from toolkit.runtime.progress import Progress
 from toolkit.runtime.question import Item
 

@@ -29,7 +29,7 @@ from toolkit.profiling.sensors import jetson_state
 from toolkit.runtime import Bundle, Classifier, ToolkitError
 from toolkit.runtime.backends import BACKENDS
 from toolkit.runtime.backends.gpu import GpuBackend
-from toolkit.runtime.manifest import Precision, StageSpec
+from toolkit.runtime.bundle.manifest import Precision, StageSpec
 from toolkit.runtime.question import Item
 
 TARGETS = {"reader": 2, "cascade": 8}

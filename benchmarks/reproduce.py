@@ -169,7 +169,7 @@ class Experiment:
         classifier, test = self.load(row.reader, row.R, row.N), self.rows("test", row.reader)
         report, whole = evaluate(classifier, test), self.rows("test").items
         tokens = [
-            sum(len(classifier.stages.encode(p).tokens.values) for p in classifier.batches(x))
+            sum(len(classifier.stages.tokenizer.encode(p).tokens.values) for p in classifier.batches(x))
             for x in (test.items, whole)
         ]
         backward = analyse_shuttles(classifier, test.items[:2000]).backward_ratio

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from toolkit.runtime.cascade import StageScores, certainty, mixed
-from toolkit.runtime.manifest import StageSpec
+from toolkit.runtime.bundle.manifest import StageSpec
+from toolkit.runtime.stages.base import StageScores
+from toolkit.runtime.stages.cascade import verdicts
 
 ALWAYS_PASS_ON = 2.0  # a threshold that no certainty reaches
 _LEVELS = {1: 1, 2: 100, 3: 30}  # thresholds tried for each stage, by the number of stages
@@ -36,16 +37,15 @@ def candidates_for(
     stages: Sequence[StageSpec], scores: Sequence[StageScores], levels_from: np.ndarray | slice = slice(None)
 ) -> Candidates:
     """Thresholds at quantiles of the certainty of the rows `levels_from`, closest where few are passed on."""
-    logits = [stage.logits for stage in scores]
-    probabilities = [mixed(spec, logits[: position + 1]) for position, spec in enumerate(stages)]
-    certainties = [certainty(*stage) for stage in zip(stages[:-1], probabilities, scores, strict=False)]
+    found = verdicts(stages, scores)
+    certainties = [verdict.certainty for verdict in found[:-1]]
     shares = np.linspace(1, 0, _LEVELS[len(stages)] + 1)[1:-1] ** 2
     levels = [
         [ALWAYS_PASS_ON, *np.unique(np.quantile(c[levels_from], shares))[::-1].tolist(), 0.0]
         for c in certainties
     ]
     settings = list(itertools.product(*levels))
-    answered_by = np.full((len(settings), len(logits[0])), len(stages) - 1, np.int8)
+    answered_by = np.full((len(settings), len(scores[0].logits)), len(stages) - 1, np.int8)
     for row, thresholds in zip(answered_by, settings, strict=True):
         for position in reversed(range(len(thresholds))):
             row[certainties[position] >= thresholds[position]] = position
@@ -56,4 +56,6 @@ def candidates_for(
         )
         for thresholds in settings
     ]
-    return Candidates(specs, np.stack([p.argmax(axis=1) for p in probabilities]), answered_by)
+    return Candidates(
+        specs, np.stack([verdict.probabilities.argmax(axis=1) for verdict in found]), answered_by
+    )

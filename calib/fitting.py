@@ -11,9 +11,9 @@ import numpy as np
 from toolkit.calib.candidates import Candidates, candidates_for
 from toolkit.calib.guarantee import certified, fewest_rows
 from toolkit.calib.mixing import fit_weights
-from toolkit.runtime.cascade import StageScores
+from toolkit.runtime.bundle.manifest import StageSpec
 from toolkit.runtime.errors import CheckFailedError, InputError
-from toolkit.runtime.manifest import StageSpec
+from toolkit.runtime.stages.base import StageScores
 
 DEFAULT_DROP = 0.5
 _RARE_SHARE = 0.5  # a class is rare with less than this part of an even share of the rows

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 
-from toolkit.runtime.cascade import ABSENT
+from toolkit.runtime.stages.base import ABSENT
 
 _LEAST_WEIGHT = 1e-3  # keeps a stage's ranking of the classes even if it looks useless
 _MOST_WEIGHT = 1e3

@@ -6,8 +6,8 @@ import numpy as np
 
 from toolkit.runtime import Bundle
 from toolkit.runtime.backends.cpu import CpuBackend
-from toolkit.runtime.passes import Arrays
 from toolkit.runtime.question import Item
+from toolkit.runtime.ragged import Arrays
 from toolkit.runtime.stages import Stages
 
 _BINS = 1024  # over the magnitudes of `h`, which lie within 1
@@ -40,6 +40,5 @@ def best_range(counts: np.ndarray) -> float:
 def hidden_ranges(bundle: Bundle, items: Sequence[Item]) -> dict[str, list[float]]:
     """The reach of `h` in each layer of each cell, as the fp32 `bundle` shuttles through these texts."""
     observer = _Observer(bundle)
-    stages = Stages(bundle, observer, composed=False)
-    stages.read(stages.encode(items))
+    Stages(bundle, observer, composed=False).reader.score(list(items))
     return {cell: [best_range(counts) for counts in layers] for cell, layers in observer.counts.items()}

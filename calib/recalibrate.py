@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +14,11 @@ from toolkit.calib.fitting import Fit, Goal, Stages, Timing, fit_cascade
 from toolkit.calib.scoring import score_every_stage
 from toolkit.calib.timing import device_name, mean_ms
 from toolkit.data.examples import Examples, read_examples
-from toolkit.runtime import Bundle, Classifier, InputError, store
-from toolkit.runtime.manifest import CalibrationRecord, Manifest
+from toolkit.data.seen import were_seen
+from toolkit.runtime import Bundle, Classifier, InputError
+from toolkit.runtime.bundle import store
+from toolkit.runtime.bundle.manifest import CalibrationRecord, Manifest
+from toolkit.runtime.bundle.reference import ReferenceIndex, read_beside, reference_beside, saving
 from toolkit.runtime.progress import Progress
 from toolkit.runtime.question import Item
 
@@ -27,7 +31,7 @@ class CalibrationReport:
     backend: str
     goal: str
     rows: int
-    training_rows_left_out: int
+    training_rows_left_out: int | None  # None without the reference, which lists them
     labelled: bool
     accuracy: float  # without labels, agreement with the last stage
     best_accuracy: float
@@ -108,13 +112,28 @@ def calibrate(
     label_column: str | None = None,
     progress: Progress | None = None,
 ) -> CalibrationReport:
-    """Fit the bundle's cascade to `data`, with or without labels, and write it back or to `out`."""
+    """Fit the bundle's cascade to `data`, with or without labels, and write it back or to `out`.
+
+    The reference goes along to `out`.
+    """
     goal, target = Goal(max_drop, budget_ms, guarantee), Path(out or bundle)
     with Classifier.load(bundle, backend, threads) as classifier:
         store.check_replaceable(target, Manifest, force=force or target.resolve() == Path(bundle).resolve())
         manifest = classifier.bundle.manifest
+        moved = reference_beside(target).resolve() != reference_beside(Path(bundle)).resolve()
+        reference = read_beside(Path(bundle), manifest.model_id) if moved else {}
+        if reference:
+            store.check_replaceable(reference_beside(target), ReferenceIndex, force=force)
         given = read_examples(data, manifest, text_columns, label_column, labels="optional")
-        fresh = given.take(np.flatnonzero(~classifier.bundle.trained_on(given.keys())))
+        seen, notes = were_seen(given, classifier), []
+        if seen is None:
+            missing = f"This model's reference, {reference_beside(Path(bundle))}, is not beside the bundle"
+            if guarantee:
+                raise InputError(
+                    f"{missing}, and --guarantee needs it to leave out training rows. Copy it there, or export again."
+                )
+            notes.append(f"{missing}, so rows that the model was trained on cannot be left out.")
+        fresh = given if seen is None else given.take(np.flatnonzero(~seen))
         if not len(fresh):
             raise InputError(
                 f"The model was trained on every row of {data}. Calibrate on rows that it has not seen."
@@ -124,18 +143,19 @@ def calibrate(
                 f"{data} has labels that the model does not know: {', '.join(map(repr, unknown))}."
             )
         fitted, fit = refit(classifier, fresh, goal, batch_size, progress)
-    fitted.save(target)
+    with saving(reference_beside(target), manifest.model_id, reference) if reference else nullcontext():
+        fitted.save(target)
     return CalibrationReport(
         bundle=str(target),
         backend=classifier.backend.name,
         goal=str(goal),
         rows=len(fresh),
-        training_rows_left_out=len(given) - len(fresh),
+        training_rows_left_out=None if seen is None else len(given) - len(fresh),
         labelled=fresh.labels is not None,
         accuracy=fit.accuracy,
         best_accuracy=fit.best_accuracy,
         thresholds={spec.name: spec.threshold for spec in fit.stages[:-1]},
         stage_share=fit.stage_share,
         latency_ms=fit.latency_ms,
-        notes=fit.notes,
+        notes=(*fit.notes, *notes),
     )

@@ -5,18 +5,18 @@ import math
 import msgspec
 
 from toolkit.calib.ranges import hidden_ranges
+from toolkit.export.answer import write_answer
 from toolkit.export.cell import Lstm, write_cell
 from toolkit.export.gate import write_gate
 from toolkit.export.graph import Graph, SharedWeights
-from toolkit.export.head import write_answer, write_shuttle
+from toolkit.export.heads import write_shuttle
 from toolkit.export.loop import write_loop
 from toolkit.export.unrolled import unrolled_width, write_unrolled_cell
-from toolkit.export.weights import array
 from toolkit.models.gates import LinearGate
 from toolkit.models.reader import Reader
 from toolkit.runtime import Bundle, InputError
-from toolkit.runtime.bundle import SEEN_FILE, TOKENIZER_FILE, WEIGHTS_FILE
-from toolkit.runtime.manifest import Manifest, Precision, ReaderSpec, Target
+from toolkit.runtime.bundle import TOKENIZER_FILE, WEIGHTS_FILE
+from toolkit.runtime.bundle.manifest import Manifest, Precision, ReaderSpec, Target
 from toolkit.training.run import Run
 
 _RANGE_TEXTS = 256
@@ -70,7 +70,8 @@ def build_bundle(run: Run, target: Target, precision: Precision, width: int | No
     """The bundle as it is before calibration at its own precision. `width` is that of a GPU's cell."""
     info, gate, weights = run.info, run.model.gate, SharedWeights()
     if isinstance(gate, LinearGate):
-        weights.add(array(gate.table))  # first, which is where the runtime looks for it
+        for part in gate.arrays().values():  # first, which is where the runtime looks for them
+            weights.append(part)
     reader, graphs = (
         _cpu_graphs(run, precision, weights) if target == "cpu" else _gpu_graphs(run, precision, width)
     )
@@ -79,9 +80,7 @@ def build_bundle(run: Run, target: Target, precision: Precision, width: int | No
         write_gate(graphs[0], gate, precision == "int8")
     finished = {graph.name: graph.finish() for graph in graphs}
     files = {spec.file: data for spec, data in finished.values()}
-    files |= {WEIGHTS_FILE: bytes(weights.data)} | {
-        name: run.files[name] for name in (TOKENIZER_FILE, SEEN_FILE)
-    }
+    files |= {WEIGHTS_FILE: bytes(weights.data), TOKENIZER_FILE: run.files[TOKENIZER_FILE]}
     manifest = Manifest(
         model_id=info.model_id,
         task=info.model.task,

@@ -8,7 +8,7 @@ import numpy as np
 from toolkit.export.graph import Graph, Value, axes
 from toolkit.export.weights import array, quantised
 from toolkit.models.reader import Reader
-from toolkit.runtime.manifest import ReaderSpec
+from toolkit.runtime.bundle.manifest import ReaderSpec
 
 ONNX_BLOCKS = (0, 3, 1, 2)  # PyTorch orders the gates i, f, g, o; ONNX i, o, f, c
 # Without VNNI, x86 adds pairs of u8 * s8 products in 16 bits. Weights within 64 cannot overflow that.

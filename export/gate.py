@@ -6,8 +6,8 @@ from torch import nn
 from toolkit.export.graph import Graph, Value, axes
 from toolkit.export.weights import array, quantised
 from toolkit.models.gates import LinearGate, MlpGate
-from toolkit.runtime.ngrams import SPREAD
-from toolkit.runtime.tokenizer import OPENING
+from toolkit.runtime.core.gate import key_arrays
+from toolkit.runtime.core.scheme import CHECK_BITS, KEY_BITS
 
 
 def _spans(running: Value) -> Value:
@@ -24,18 +24,50 @@ def _linear(values: Value, layer: nn.Module) -> Value:
     return values @ array(weight).T + array(bias)
 
 
-def _write_linear(graph: Graph, gate: LinearGate, tokens: Value, offsets: Value, lengths: Value) -> None:
-    spec, table = gate.spec, graph.constant(array(gate.table), "table")
-    ids, size = tokens.cast(np.int64), np.int64(spec.buckets)
-    buckets = ids.op("Mod", size)
-    contributions = table[buckets].cast(np.int32)
-    opening = (offsets * 0 + OPENING).cast(np.int64)
+def _remainder(values: Value, bits: int) -> Value:
+    return values.op("Mod", np.int64(2**bits))
+
+
+def _times(keys: Value, multiplier: int, bits: int) -> Value:
+    """The product modulo `2 ** bits`, from halves, so that nothing overflows."""
+    half = (bits + 1) // 2
+    low, high = _remainder(keys, half), keys / np.int64(2**half)
+    upper, lower = map(np.int64, divmod(multiplier % 2**bits, 2**half))
+    return _remainder(
+        low * lower + _remainder(low * upper + high * lower, bits - half) * np.int64(2**half), bits
+    )
+
+
+def _look_up(graph: Graph, gate: LinearGate, keys: Value) -> tuple[Value, Value]:
+    """Each key's weights [key, column], which are 0 unless the table holds it, and whether it does [key, 1]."""
+    spec, arrays = gate.spec, gate.arrays()
+    multipliers, checks = key_arrays(spec, arrays)
+    check, word = keys / np.int64(2 ** (KEY_BITS - CHECK_BITS)), np.int64(2**32)
+    multiplier = graph.constant(multipliers, "multipliers")[check * np.int64(len(multipliers)) / word]
+    mixed = _remainder(_remainder(keys, spec.slot_bits) * multiplier.cast(np.int64), spec.slot_bits)
+    slots = mixed * np.int64(spec.buckets) / np.int64(2**spec.slot_bits)
+    stored = graph.constant(checks, "checks")[slots].cast(np.int64) if spec.check_bits else check
+    held = _remainder(stored, CHECK_BITS).op("Equal", check).cast(np.int32).op("Unsqueeze", axes(1))
+    return graph.constant(arrays["table"], "table")[slots].cast(np.int32) * held, held
+
+
+def _write_linear(graph: Graph, gate: LinearGate, keys: Value, offsets: Value, lengths: Value) -> None:
+    spec, scheme, grams = gate.spec, gate.tokenizer.scheme, keys
+    contributions, held = _look_up(graph, gate, keys)
+    opening = (offsets * 0).cast(np.int64) + np.int64(gate.tokenizer.cutter.opening_key())
     for n in range(2, spec.ngrams + 1):
-        earlier = buckets if n == 2 else buckets * np.int64(SPREAD) + np.int64(1)
-        before = graph.op("Concat", axes(0), earlier, axis=0).op("ScatterElements", offsets, opening)
-        buckets = (ids - before.slice(0, -1, axis=0)).op("Mod", size)
-        contributions = contributions + table[buckets].cast(np.int32)
-    scores = _sums(contributions.cast(np.int64), offsets) * spec.scale / lengths.op("Sqrt")
+        multiplier, addend = scheme.links[n > 2]
+        linked = _times(grams, multiplier, scheme.key_bits) + np.int64(addend)
+        before = graph.op("Concat", axes(0), linked, axis=0).op("ScatterElements", offsets, opening)
+        grams = _remainder(keys - before.slice(0, -1, axis=0), scheme.key_bits)
+        contributions = contributions + _look_up(graph, gate, grams)[0]
+    sums = _sums(contributions.cast(np.int64), offsets)
+    if spec.subwords:
+        pieces = _look_up(graph, gate, graph.input("pieces", "int64", ["pieces"]))[0].cast(np.int64)
+        known = _sums(held.cast(np.int64), offsets)
+        share = ((known + 0.5) / (lengths - known).op("Max", 1.0)).op("Min", 1.0)
+        sums = sums + _sums(pieces, graph.input("piece_offsets", "int32", ["offsets"])) * share
+    scores = sums * spec.scale / lengths.op("Sqrt")
     if len(spec.bias) == 2:
         scores, evidence = scores * np.array([0, 1], np.float32), contributions.op("Abs")
     else:
@@ -61,7 +93,9 @@ def _write_mlp(
 
 
 def write_gate(graph: Graph, gate: LinearGate | MlpGate, int8: bool) -> None:
-    tokens, offsets = graph.input("tokens", "int32", ["tokens"]), graph.input("offsets", "int32", ["offsets"])
+    """The n-gram gate takes the tokens' keys, and the MLP their embedding rows."""
+    tokens = graph.input("tokens", "int64" if isinstance(gate, LinearGate) else "int32", ["tokens"])
+    offsets = graph.input("offsets", "int32", ["offsets"])
     lengths = _spans(offsets).op("Max", 1).cast(np.float32).op("Unsqueeze", axes(1))
     if isinstance(gate, LinearGate):
         _write_linear(graph, gate, tokens, offsets, lengths)

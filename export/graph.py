@@ -10,12 +10,12 @@ import onnx
 from onnx import helper, numpy_helper
 
 from toolkit.runtime.bundle import WEIGHTS_FILE
-from toolkit.runtime.manifest import GraphSpec, TensorSpec, WeightSpec
+from toolkit.runtime.bundle.manifest import GraphSpec, TensorSpec, WeightSpec
+from toolkit.runtime.core.gate import ALIGNMENT
 
 OPSET = 17
 IR_VERSION = 8
 _INLINE_BYTES = 2048
-_ALIGNMENT = 64
 
 
 class SharedWeights:
@@ -25,13 +25,15 @@ class SharedWeights:
         self.data = bytearray()
         self._offsets: dict[bytes, int] = {}
 
+    def append(self, array: np.ndarray) -> int:
+        self.data += bytes(-len(self.data) % ALIGNMENT)
+        offset = self._offsets[array.tobytes()] = len(self.data)
+        self.data += array.tobytes()
+        return offset
+
     def add(self, array: np.ndarray) -> int:
-        raw = array.tobytes()
-        if raw not in self._offsets:
-            self.data += bytes(-len(self.data) % _ALIGNMENT)
-            self._offsets[raw] = len(self.data)
-            self.data += raw
-        return self._offsets[raw]
+        offset = self._offsets.get(array.tobytes())
+        return self.append(array) if offset is None else offset
 
 
 class Value:

@@ -8,14 +8,17 @@ from typing import get_args
 from toolkit.calib.fitting import Goal
 from toolkit.calib.recalibrate import refit
 from toolkit.data.examples import Examples, Source, read_examples
+from toolkit.data.seen import SEEN_FILE
 from toolkit.evaluation.parity import ParityReport, check_same_model, compare
-from toolkit.evaluation.reference import Reference, ReferenceIndex, reference_beside
+from toolkit.evaluation.reference import Reference
 from toolkit.export.bundling import build_bundle
 from toolkit.export.recording import record
 from toolkit.export.teacher import add_teacher, teacher_of
-from toolkit.runtime import Bundle, Classifier, InputError, store
+from toolkit.runtime import Bundle, Classifier, InputError
+from toolkit.runtime.bundle import store
+from toolkit.runtime.bundle.manifest import Manifest, Precision, Target
+from toolkit.runtime.bundle.reference import ReferenceIndex, reference_beside, saving
 from toolkit.runtime.errors import CheckFailedError
-from toolkit.runtime.manifest import Manifest, Precision, Target
 from toolkit.runtime.progress import Progress
 from toolkit.training.run import Run
 
@@ -93,7 +96,8 @@ def export(
         raise CheckFailedError(
             f"The bundle failed its parity check, so it was not written. {parity.failures()}.{hint}"
         )
-    with reference.saving(reference_beside(out)):
+    private = reference.files() | {SEEN_FILE: loaded.files[SEEN_FILE]}
+    with saving(reference_beside(out), reference.model_id, private):
         bundle.save(out)
     return ExportReport(
         bundle=str(out),

@@ -8,9 +8,9 @@ import torch
 from toolkit.data.examples import Examples
 from toolkit.evaluation.reference import ForcedPath, Reference
 from toolkit.models.model import Model
-from toolkit.runtime.cascade import StageScores
-from toolkit.runtime.passes import initial_state
 from toolkit.runtime.ragged import Ragged, offsets_of
+from toolkit.runtime.stages.base import StageScores
+from toolkit.runtime.stages.passes import initial_state
 from toolkit.training.corpus import encode_all
 from toolkit.training.run import Run
 
@@ -53,8 +53,8 @@ def _forced_path(model: Model, tokens: Ragged) -> ForcedPath:
 
 
 def record(run: Run, examples: Examples, teacher: "Teacher | None" = None) -> Reference:
-    batch = encode_all(run.model.tokenizer, examples.items)
-    scores, seen = run.model.scores(batch)
+    batch = encode_all(run.model.encoder(), examples.items)
+    scores, seen = run.model.scores(examples.items, batch)
     if teacher is not None:
         scores["teacher"] = StageScores(teacher.logits(examples.as_dataset().texts))
     spans = np.array([span for path in seen.windows for span in path], np.int64).reshape(-1, 2)

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from toolkit.runtime import Bundle, InputError
-from toolkit.runtime.manifest import GraphSpec, StageSpec, TensorSpec
-from toolkit.runtime.teacher import TEACHER_TOKENIZER_FILE
+from toolkit.runtime.bundle.manifest import GraphSpec, StageSpec, TensorSpec
+from toolkit.runtime.stages.teacher import TEACHER_TOKENIZER_FILE
 from toolkit.training.run import Run
 
 if TYPE_CHECKING:

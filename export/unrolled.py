@@ -12,7 +12,7 @@ from toolkit.export.cell import state_width, window_inputs
 from toolkit.export.graph import Graph, Value, axes
 from toolkit.export.weights import array, quantised
 from toolkit.models.reader import Reader
-from toolkit.runtime.manifest import Precision, ReaderSpec
+from toolkit.runtime.bundle.manifest import Precision, ReaderSpec
 
 _MAX_WIDTH = 32
 

@@ -1,10 +1,10 @@
 """Limits on what a `Classifier` takes. Input past them is refused, never cut short."""
 
 from collections.abc import Iterable
-from typing import cast
 
+from toolkit.runtime.bundle.manifest import Task
+from toolkit.runtime.core.kernel import text_sizes
 from toolkit.runtime.errors import InputError
-from toolkit.runtime.manifest import Task
 from toolkit.runtime.question import Item, Question
 
 MAX_CHARACTERS = 10_000_000
@@ -40,13 +40,11 @@ def checked(items: Iterable[Item], task: Task) -> tuple[list[Item], list[int]]:
         raise InputError(
             f"A batch must be a list of texts, not {type(items).__name__}. For one, use predict."
         )
-    batch = items if isinstance(items, list) else list(items)
+    batch = items if type(items) is list else list(items)
     if len(batch) > MAX_BATCH:
         raise InputError(f"The batch has {len(batch):,} texts; the limit is {MAX_BATCH:,}. Send it in parts.")
-    if task == "classify" and set(map(type, batch)) == {str}:
-        sizes = list(map(len, cast("list[str]", batch)))
-        if max(sizes) <= MAX_CHARACTERS:
-            return batch, sizes
+    if task == "classify" and (sizes := text_sizes(batch, MAX_CHARACTERS)) is not None:
+        return batch, sizes
     sizes = []
     for position, item in enumerate(batch):
         try:

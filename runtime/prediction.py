@@ -1,8 +1,11 @@
 """What a `Classifier` returns."""
 
+from collections.abc import Sequence
 from itertools import chain, pairwise
+from operator import attrgetter
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
 
@@ -14,14 +17,22 @@ class Prediction(Struct, frozen=True, gc=False):
     stage: str
     tokens_read: int  # by the reader, re-reads counted; 0 if the gate answered
     tokens_total: int
-    labels: tuple[str, ...]
-    probabilities: list[float]  # in the order of `labels`
+    classes: tuple[str, ...]  # every label that it could have had
+    packed: bytes  # their probabilities as doubles: a list of many would take longer than the gate does
 
     FIELDS = ("label", "confidence", "scores", "stage", "tokens_read", "tokens_total")  # those of `to_dict`
 
+    def __repr__(self) -> str:
+        return f"Prediction({', '.join(f'{name}={value!r}' for name, value in self.to_dict().items())})"
+
+    @property
+    def probabilities(self) -> list[float]:
+        """In the order of `classes`."""
+        return memoryview(self.packed).cast("d").tolist()
+
     @property
     def scores(self) -> dict[str, float]:
-        return dict(zip(self.labels, self.probabilities, strict=False))
+        return dict(zip(self.classes, self.probabilities, strict=False))
 
     def top(self, k: int) -> list[tuple[str, float]]:
         """The `k` likeliest labels with their probabilities, best first."""
@@ -29,6 +40,11 @@ class Prediction(Struct, frozen=True, gc=False):
 
     def to_dict(self) -> dict[str, Any]:
         return {field: getattr(self, field) for field in self.FIELDS}
+
+
+def probabilities_of(predictions: Sequence[Prediction]) -> np.ndarray:
+    """[prediction, class], for one or more predictions that have the same classes."""
+    return np.frombuffer(b"".join(map(attrgetter("packed"), predictions))).reshape(len(predictions), -1)
 
 
 class Explanation(Struct, frozen=True):

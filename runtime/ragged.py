@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+Arrays = dict[str, np.ndarray]
+
 
 def offsets_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
     offsets = np.zeros(len(lengths) + 1, np.int64)
@@ -17,10 +19,6 @@ class Ragged(NamedTuple):
 
     values: np.ndarray
     offsets: np.ndarray
-
-    @classmethod
-    def single(cls, values: np.ndarray) -> "Ragged":
-        return cls(values, np.array((0, len(values))))
 
     @classmethod
     def join(cls, parts: Sequence["Ragged"]) -> "Ragged":
@@ -53,13 +51,6 @@ class Ragged(NamedTuple):
         """The same rows in the same order, each from last to first."""
         ends = (self.offsets[:-1] + self.offsets[1:] - 1).repeat(self.lengths)
         return self.holding(self.values[ends - np.arange(len(ends))])
-
-    def sums(self, dtype: type) -> np.ndarray:
-        """Each row's total; 0 for an empty row, which `reduceat` alone gets wrong."""
-        filled = self.lengths > 0
-        totals: np.ndarray = np.zeros((self.rows, *self.values.shape[1:]), dtype)
-        totals[filled] = np.add.reduceat(self.values, self.offsets[:-1][filled], dtype=dtype)
-        return totals
 
 
 def budget_slices(sizes: Sequence[int] | np.ndarray, budget: int) -> list[slice]:

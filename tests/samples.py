@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hypothesis import strategies as st
 
-from toolkit.data import generate_sample
+from toolkit.data import Dataset, generate_sample
 from toolkit.runtime import Question
 
 ROOT = Path(__file__).parent.parent
@@ -63,6 +63,14 @@ def questions(count, seed=0):
         ]
         made.append(Question(tuple(passage), f"on day {index} XXXXX spoke", tuple(candidates), answer))
     return made
+
+
+def stems(count, endings):
+    """Texts whose label is the stem of one word, which has so many endings that most are rare."""
+    rng = random.Random(count)
+    labels = rng.choices(["refund", "deliver", "install"], k=count)
+    words = [label + "".join(rng.choices(endings, k=3)) for label in labels]
+    return Dataset([f"the {word} {text_of(2, rng.random())}" for word in words], labels)
 
 
 def examples_for(kind):

@@ -6,7 +6,8 @@ from pathlib import Path
 from toolkit.data import generate_sample, write_csv
 from toolkit.export import ExportReport, export
 from toolkit.profiling.profile import ProfileReport, profile
-from toolkit.runtime import Classifier, Explanation, atomic
+from toolkit.runtime import Classifier, Explanation
+from toolkit.runtime.bundle import atomic
 from toolkit.runtime.progress import Progress
 from toolkit.training import TrainReport, train
 
@@ -30,9 +31,7 @@ def run_demo(out: str | Path, *, force: bool = False, progress: Progress | None 
     test = generate_sample(500, seed=1)
     write_csv(generate_sample(3000, seed=0), out / _TRAIN_FILE)
     write_csv(test, out / _TEST_FILE)
-    trained = train(
-        out / _TRAIN_FILE, out / "run", hidden=64, embedding=64, epochs=8, force=force, progress=progress
-    )
+    trained = train(out / _TRAIN_FILE, out / "run", embedding=64, epochs=8, force=force, progress=progress)
     exported = export(out / "run", out / "bundle", force=force, progress=progress)
     timed = profile(out / "bundle", out / _TEST_FILE, progress=progress)
     with Classifier.load(out / "bundle") as classifier:

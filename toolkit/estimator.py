@@ -10,8 +10,8 @@ import numpy as np
 from toolkit.data import Dataset
 from toolkit.export import export
 from toolkit.runtime import Classifier, InputError
+from toolkit.runtime.bundle.manifest import Precision
 from toolkit.runtime.errors import needs_extra
-from toolkit.runtime.manifest import Precision
 from toolkit.training import train
 
 with needs_extra("tools"):

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from toolkit.data.examples import Source
 from toolkit.evaluation import ParityReport, Reference, compare
-from toolkit.evaluation.reference import ReferenceIndex
-from toolkit.runtime import BundleError, Classifier, InputError, store
+from toolkit.runtime import BundleError, Classifier, InputError
+from toolkit.runtime.bundle import store
+from toolkit.runtime.bundle.reference import ReferenceIndex
 
 
 def check_parity(
@@ -16,13 +17,12 @@ def check_parity(
     *,
     backend: str | None = None,
     threads: int = 1,
-    jit: bool = False,
     text_columns: Sequence[str] = (),
     label_column: str | None = None,
 ) -> ParityReport:
     if not Path(source).exists():
         raise BundleError(f"There is no run or reference at {source}.")
-    with Classifier.load(bundle, backend, threads, jit=jit) as classifier:
+    with Classifier.load(bundle, backend, threads) as classifier:
         if Path(source).is_dir() and not store.holds(Path(source), ReferenceIndex):
             from toolkit.export import record_reference
 

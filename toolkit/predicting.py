@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from toolkit import data
 from toolkit.data.results import row_type
 from toolkit.runtime import Classifier, InputError, Prediction, inputs
+from toolkit.runtime.prediction import probabilities_of
 from toolkit.runtime.question import Item
 
 _CHUNK_ROWS = 4096
@@ -20,10 +21,10 @@ class Outcome(NamedTuple):
 
 
 def _scores(predictions: Sequence[Prediction], top_k: int | None) -> list[Any]:
-    label_sets = set(map(attrgetter("labels"), predictions))  # each cloze question has its own
+    label_sets = set(map(attrgetter("classes"), predictions))  # each cloze question has its own
     if top_k or len(label_sets) != 1:
         return [dict(prediction.top(top_k)) if top_k else prediction.scores for prediction in predictions]
-    return list(starmap(row_type(label_sets.pop()), map(attrgetter("probabilities"), predictions)))
+    return list(starmap(row_type(label_sets.pop()), probabilities_of(predictions).tolist()))
 
 
 def _columns(predictions: Sequence[Prediction], top_k: int | None) -> dict[str, list[Any]]:

@@ -37,9 +37,7 @@ class Options(NamedTuple):
 
 def _checked(options: dict[str, Any]) -> Options:
     if unknown := sorted(options.keys() - Options._fields):
-        raise InputError(
-            f"Unknown option {unknown[0]!r}. Choose from R, N, jit, {', '.join(Options._fields)}."
-        )
+        raise InputError(f"Unknown option {unknown[0]!r}. Choose from R, N, {', '.join(Options._fields)}.")
     checked = Options(**options)
     sizes = checked.batch_sizes
     listed = isinstance(sizes, Sequence) and len(sizes) > 0

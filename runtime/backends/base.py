@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
-from toolkit.runtime.passes import Arrays
+from toolkit.runtime.ragged import Arrays
 
 
 class Workspace(ABC):

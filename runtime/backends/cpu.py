@@ -2,23 +2,26 @@
 
 import os
 from contextlib import AbstractContextManager, nullcontext
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from toolkit.runtime.backends.base import Backend, Workspace
 from toolkit.runtime.bundle import Bundle
-from toolkit.runtime.errors import BackendError, BundleError, needs_extra
-from toolkit.runtime.passes import Arrays
-from toolkit.runtime.ragged import budget_slices
+from toolkit.runtime.errors import BackendError, BundleError, MissingExtraError, needs_extra
+from toolkit.runtime.ragged import Arrays, budget_slices
 
-with needs_extra("cpu"):
+if TYPE_CHECKING:
     import onnxruntime as ort
-
 
 _GROUP_TOKENS = 512  # a call is padded to its longest row, so rows of like length go together
 
 
-def _start(bundle: Bundle, graph: str, threads: int) -> ort.InferenceSession:
+def _start(bundle: Bundle, graph: str, threads: int) -> "ort.InferenceSession":
+    with needs_extra("cpu"):
+        import onnxruntime as ort
+
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
@@ -37,21 +40,27 @@ def _start(bundle: Bundle, graph: str, threads: int) -> ort.InferenceSession:
 
 
 class CpuBackend(Backend):
-    """Sessions start at their first use, so an answer from the gate waits for none of them."""
+    """onnxruntime is imported, and each session started, at first use. An answer from the gate waits for neither."""
 
     name = "cpu"
     provider = "CPUExecutionProvider"
 
     def __init__(self, bundle: Bundle, threads: int = 1) -> None:
+        if bundle.manifest.runs_graphs:  # fail now, not at the first hard text
+            with needs_extra("cpu"):
+                if find_spec("onnxruntime") is None:
+                    raise ModuleNotFoundError(name="onnxruntime")
         self.bundle = bundle
         self._threads = threads
         self._sessions: dict[str, tuple[ort.InferenceSession, list[str]]] = {}
 
-    def _session(self, graph: str) -> tuple[ort.InferenceSession, list[str]]:
+    def _session(self, graph: str) -> "tuple[ort.InferenceSession, list[str]]":
         if graph not in self._sessions:
             try:
                 # Only the teacher is large enough to gain from threads inside one call.
                 session = _start(self.bundle, graph, self._threads if graph == "teacher" else 1)
+            except MissingExtraError:
+                raise
             except Exception as error:  # onnxruntime's errors share no narrower base
                 raise BundleError(f"onnxruntime cannot load the bundle's {graph} graph: {error}") from error
             outputs = [output.name for output in session.get_outputs()]

@@ -12,12 +12,12 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from toolkit.runtime.atomic import atomic_file
 from toolkit.runtime.backends.frame import Frame
 from toolkit.runtime.backends.gpu import GpuBackend
+from toolkit.runtime.bundle.atomic import atomic_file
+from toolkit.runtime.bundle.manifest import Precision
 from toolkit.runtime.cache import cache_home
 from toolkit.runtime.errors import BackendError
-from toolkit.runtime.manifest import Precision
 
 T = TypeVar("T")
 

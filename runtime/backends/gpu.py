@@ -9,17 +9,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
-import msgspec
 import numpy as np
 
 from toolkit.runtime.backends import Options
 from toolkit.runtime.backends.base import Backend, Workspace
 from toolkit.runtime.backends.device import Device
 from toolkit.runtime.backends.frame import FLAT, FLAT_CAPACITY, Frame, Program, device_graphs
-from toolkit.runtime.bundle import TOKENIZER_FILE, Bundle
-from toolkit.runtime.encoding import Tokenizer
+from toolkit.runtime.bundle import Bundle
 from toolkit.runtime.errors import BackendError, BundleError, InputError
-from toolkit.runtime.passes import Arrays
+from toolkit.runtime.ragged import Arrays
 
 # One for the process: while onnxruntime captures a CUDA graph, another thread's CUDA calls would spoil it.
 _TURN = threading.RLock()
@@ -34,7 +32,7 @@ class GpuBackend(Backend):
 
     def __init__(self, bundle: Bundle, threads: int, options: Options) -> None:
         self.bundle, self.options, self._threads = bundle, options, threads
-        self.embedding_rows = msgspec.json.decode(bundle.files[TOKENIZER_FILE], type=Tokenizer).embedding_rows
+        self.embedding_rows = bundle.tokenizer().embedding_rows
         self.frames: list[Frame] = []
         self._process = os.getpid()
         try:

@@ -1,8 +1,9 @@
 """What the GPU tests ask of a bundle."""
 
 from toolkit.evaluation.parity import compare
-from toolkit.evaluation.reference import Reference, reference_beside
+from toolkit.evaluation.reference import Reference
 from toolkit.runtime import Classifier
+from toolkit.runtime.bundle.reference import reference_beside
 
 GPU_BACKENDS = ("cuda", "ort-tensorrt", "tensorrt")
 

@@ -29,7 +29,9 @@ def _describe_evaluation(report: "EvalReport") -> None:
     if report.unknown_labels:
         listed = ", ".join(f"{label!r} ({rows:,} rows)" for label, rows in report.unknown_labels.items())
         say(f"\nLabels that the model never saw, counted as wrong: {listed}.")
-    if report.training_rows:
+    if report.training_rows is None:
+        say("\nThe bundle's reference is not beside it, so rows that it was trained on are not counted.")
+    elif report.training_rows:
         say(f"\nThe model was trained on {report.training_rows:,} of these rows, which flatters it.")
 
 

@@ -52,11 +52,19 @@ def train(
     ngrams: Annotated[
         int | None, Option(help="The gate's longest n-gram: 2 for words, 5 for characters.")
     ] = None,
+    min_texts: Annotated[
+        int | None,
+        Option(
+            help="Distinct texts that must hold a word for it to count. The default, 2, keeps one-off words private."
+        ),
+    ] = None,
     R: o.Window = None,
     K: Annotated[int | None, Option("-K", help="The longest shuttle.")] = None,
     N: o.Shuttles = None,
     layers: Annotated[int | None, Option(help="LSTM layers: 1 or 2.")] = None,
-    hidden: Annotated[int | None, Option(help="LSTM units.")] = None,
+    hidden: Annotated[
+        int | None, Option(help="LSTM units: 64, or 128 for harder tasks, if not given.")
+    ] = None,
     embeddings: Annotated[
         str | None, Option(help="A word2vec or GloVe file, or a Hugging Face model.")
     ] = None,
@@ -145,7 +153,6 @@ def parity(
     ] = None,
     backend: o.Backend = None,
     threads: o.Threads = 1,
-    jit: o.Jit = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
     as_json: o.AsJson = False,
@@ -159,7 +166,6 @@ def parity(
         data,
         backend=backend,
         threads=threads,
-        jit=jit,
         text_columns=text_columns or (),
         label_column=label_column,
     )

@@ -61,12 +61,21 @@ def describe_jetson(state: "JetsonState") -> None:
     say(f"Power mode {state.power_mode or 'unknown'}. Clocks in MHz: {clocks or 'unknown'}.")
 
 
+def say_if_uncompiled(compiled: bool) -> None:
+    from toolkit.runtime.core import NOT_COMPILED
+
+    if not compiled:
+        say(NOT_COMPILED)
+
+
 def _describe_doctor(report: "DoctorReport") -> None:
     say(report.system + (f", JetPack {report.jetpack}" if report.jetpack else ""))
     for facts in filter(None, (report.gpu, report.versions)):
         say(", ".join(f"{name} {value}" for name, value in facts.items()))
     if report.jetson:
         describe_jetson(report.jetson)
+    say(f"The core is {'compiled' if report.compiled else 'not compiled'}.")
+    say_if_uncompiled(report.compiled)
     for clash in report.clashes:
         say(f"Clash: {clash}")
     for backend in report.backends:

@@ -13,7 +13,6 @@ Backend = Annotated[
     str | None, Option(help="cpu, cuda, ort-tensorrt or tensorrt. The default follows the bundle's target.")
 ]
 Threads = Annotated[int, Option(min=1, max=256, help="Threads that share a batch.")]
-Jit = Annotated[bool, Option("--jit", help="Compile the gate for single texts, as an app can.")]
 Stage = Annotated[str, Option(help="cascade, or gate, reader or teacher for that stage's own answer.")]
 AsJson = Annotated[bool, Option("--json", help="Put only JSON on standard output.")]
 Force = Annotated[bool, Option("--force", help="Replace what this toolkit wrote at --out before.")]

@@ -8,7 +8,7 @@ from typer import Option
 
 from toolkit.cli import options as o
 from toolkit.cli import terminal
-from toolkit.cli.devices import describe_jetson
+from toolkit.cli.devices import describe_jetson, say_if_uncompiled
 from toolkit.cli.terminal import say, shares
 
 if TYPE_CHECKING:
@@ -38,8 +38,9 @@ def _describe_device(report: "ProfileReport") -> None:
 def describe_profile(report: "ProfileReport") -> None:
     say(
         f"Backend {report.backend} ({report.provider}), {report.precision}, {report.threads} thread(s), "
-        f"{'with the gate compiled, ' * report.jit}on {report.device}."
+        f"on {report.device}."
     )
+    say_if_uncompiled(report.compiled)
     say(
         f"Bundle {report.size_bytes / 1e6:.1f} MB, loaded in {report.load_ms:.0f} ms "
         f"by a process of {report.memory_mb:.0f} MB."
@@ -99,7 +100,6 @@ def profile(
         Option(help="cpu, cuda, ort-tensorrt or tensorrt; or all, to compare those that work here."),
     ] = None,
     threads: o.Threads = 1,
-    jit: o.Jit = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
     as_json: o.AsJson = False,
@@ -116,7 +116,6 @@ def profile(
         "batch_sizes": sizes,
         "stage": stage,
         "threads": threads,
-        "jit": jit,
         "texts": texts,
         "progress": progress,
     }

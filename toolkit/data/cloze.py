@@ -8,7 +8,7 @@ import msgspec
 
 from toolkit.data.decoding import UNDECODABLE, is_decoded, line_blocks, open_bytes
 from toolkit.data.formats import naming
-from toolkit.runtime.atomic import atomic_file
+from toolkit.runtime.bundle.atomic import atomic_file
 from toolkit.runtime.errors import InputError
 from toolkit.runtime.question import Question
 

@@ -11,8 +11,8 @@ import numpy as np
 from toolkit import data
 from toolkit.data.decoding import is_decoded
 from toolkit.runtime import inputs
+from toolkit.runtime.bundle.manifest import Task
 from toolkit.runtime.errors import BundleError, InputError
-from toolkit.runtime.manifest import Task
 from toolkit.runtime.question import Item, Question
 
 

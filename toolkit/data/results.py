@@ -17,7 +17,7 @@ from toolkit.data.dataset import Dataset
 from toolkit.data.decoding import STANDARD_INPUT
 from toolkit.data.formats import SEPARATOR_BY_SUFFIX
 from toolkit.data.reading import Chunk
-from toolkit.runtime.atomic import atomic_file
+from toolkit.runtime.bundle.atomic import atomic_file
 from toolkit.runtime.errors import InputError
 
 _UNWRITTEN_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", ".gz")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from toolkit.data.examples import Source, read_examples
+from toolkit.data.seen import were_seen
 from toolkit.runtime import Classifier, Prediction
 from toolkit.runtime.progress import Progress
 from toolkit.runtime.question import Item
@@ -44,7 +45,7 @@ class EvalReport:
     stage_share: dict[str, float]
     per_class: dict[str, ClassFigures]
     unknown_labels: dict[str, int]  # labels that the model never saw; their rows count as wrong
-    training_rows: int  # rows that the model was trained on, which flatter it
+    training_rows: int | None  # rows that it was trained on, which flatter it; None without the reference
 
 
 def confidence_bins(confidence: np.ndarray, right: np.ndarray) -> list[ConfidenceBin]:
@@ -108,7 +109,7 @@ def evaluate(
     truth, found = examples.labels or [], [prediction.label for prediction in predictions]
     right = np.array([label == answer for label, answer in zip(truth, found, strict=True)])
     bins = confidence_bins(np.array([prediction.confidence for prediction in predictions]), right)
-    unknown = examples.unknown_labels(classifier.labels)
+    unknown, seen = examples.unknown_labels(classifier.labels), were_seen(examples, classifier)
     per_class = _per_class([*classifier.labels, *unknown], truth, found)
     return EvalReport(
         backend=classifier.backend.name,
@@ -121,5 +122,5 @@ def evaluate(
         stage_share=stage_share(classifier, predictions),
         per_class=per_class,
         unknown_labels={label: per_class[label].rows for label in unknown},
-        training_rows=int(classifier.bundle.trained_on(examples.keys()).sum()),
+        training_rows=None if seen is None else int(seen.sum()),
     )

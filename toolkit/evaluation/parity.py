@@ -1,4 +1,4 @@
-"""Compares a bundle with what PyTorch did."""
+"""Compares a bundle with what PyTorch did. Nothing that is expected here is worked out by the core."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -8,12 +8,13 @@ import numpy as np
 import scipy.special
 
 from toolkit.evaluation.reference import Reference
-from toolkit.runtime import Classifier, InputError, Prediction, passes
-from toolkit.runtime.cascade import StageScores, certainty, mixed, route_scored, softmax, stack_logits
-from toolkit.runtime.encoding import Encoded
-from toolkit.runtime.manifest import Manifest
+from toolkit.runtime import Classifier, InputError, Prediction
+from toolkit.runtime.bundle.manifest import Manifest
+from toolkit.runtime.core.tokenizer import Encoded
 from toolkit.runtime.ragged import Ragged
-from toolkit.runtime.reader import Reading
+from toolkit.runtime.stages import passes
+from toolkit.runtime.stages.base import stack_logits
+from toolkit.runtime.stages.reader import Reading
 
 NEAR_TIE = 1e-3  # a decision made by less than this, in logits or probability, may go either way
 _LOGIT_TOLERANCE = 2e-3
@@ -52,6 +53,10 @@ class _Expected(NamedTuple):
     near_tie: np.ndarray
 
 
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    return scipy.special.softmax(logits.astype(np.float64), axis=1)
+
+
 def _expect(probabilities: np.ndarray, other_ties: np.ndarray) -> _Expected:
     ranked = np.sort(np.pad(probabilities, ((0, 0), (1, 0))), axis=1)
     lead = ranked[:, -1] - ranked[:, -2]
@@ -76,8 +81,9 @@ class _Comparison:
         self.reference, self.classifier, self.stages = reference, classifier, classifier.stages
         self.manifest, self.items = classifier.bundle.manifest, reference.examples.items
         self.exact = self.manifest.precision == "fp32"
-        self.batches = [self.stages.encode(part) for part in classifier.batches(self.items)]
-        self.singles = [self.stages.encode([item]) for item in self.items]
+        self.parts = classifier.batches(self.items)
+        self.batches = [self.stages.reader.encode(part) for part in self.parts]
+        self.singles = [self.stages.reader.encode([item]) for item in self.items]
         self.answers = (
             None if reference.examples.labels is None else reference.examples.answers(self.manifest.labels)
         )
@@ -92,18 +98,22 @@ class _Comparison:
         return Check("token ids", True, f"all {len(wanted.values):,} are the same")
 
     def gate(self) -> Check:
-        """Both the graph and the runtime's own arithmetic."""
-        graph = [self.stages.gate_graph(batch.tokens) for batch in self.batches]
-        wanted, linear = self.reference.scores["gate"].logits, self.stages.ngram_gate
+        """The graph's logits and the runtime's, and the probabilities that it gives for each text alone."""
+        gate, wanted = self.stages.gate, self.reference.scores["gate"].logits
+        assert gate is not None
+        graph = [gate.run_graph(gate.graph_inputs(part)) for part in self.parts]
         found = [np.vstack([outputs["logits"] for outputs in graph])]
-        found.append(np.vstack([self.stages.gate(batch.tokens).logits for batch in self.batches]))
-        error = max(float(np.abs(logits - wanted).max() / (1 + np.abs(wanted).max())) for logits in found)
-        if linear and not np.array_equal(
-            np.concatenate([outputs["evidence"][:, 0] for outputs in graph]),
-            linear.evidence(self.reference.tokens).values,
-        ):
-            return Check("gate scores", False, "the graph's evidence differs")
-        limit = _STATE_TOLERANCE["fp32" if linear else self.manifest.precision]
+        found.append(np.vstack([gate.score(part).scores.logits for part in self.parts]))
+        errors = [np.abs(logits - wanted).max() / (1 + np.abs(wanted).max()) for logits in found]
+        alone = np.array([self.classifier.predict(item, "gate").probabilities for item in self.items])
+        errors.append(np.abs(alone - _softmax(found[1] * self.manifest.stages[0].sharpness)).max())
+        for outputs, batch in zip(graph, self.batches, strict=True):
+            if batch.evidence and not np.array_equal(outputs["evidence"][:, 0], batch.evidence.values):
+                return Check("gate scores", False, "the graph's evidence differs")
+        error, limit = (
+            float(max(errors)),
+            _STATE_TOLERANCE["fp32" if self.batches[0].evidence else self.manifest.precision],
+        )
         return Check(
             "gate scores", error <= limit, f"largest error {error:.1e} (limit {limit:g})", {"error": error}
         )
@@ -141,7 +151,7 @@ class _Comparison:
     def free_reading(
         self, name: str, read: Callable[[Encoded], Reading], batches: list[Encoded]
     ) -> list[Check]:
-        readings = [read(self.stages.guide(batch)) for batch in batches]
+        readings = [read(batch) for batch in batches]
         logits, wanted = (
             stack_logits([reading.logits for reading in readings]),
             self.reference.scores["reader"].logits,
@@ -157,33 +167,33 @@ class _Comparison:
             checks.append(Check(f"{name}: scores", error <= _LOGIT_TOLERANCE, detail, {"error": error}))
         return [
             *checks,
-            self._labels(f"{name}: labels", logits.argmax(axis=1), _expect(softmax(wanted), self.path_ties)),
+            self._labels(f"{name}: labels", logits.argmax(axis=1), _expect(_softmax(wanted), self.path_ties)),
         ]
 
     def teacher(self) -> Check:
-        wanted = softmax(self.reference.scores["teacher"].logits)
-        labels = self.stages.teacher(self.items).logits.argmax(axis=1)
+        wanted = _softmax(self.reference.scores["teacher"].logits)
+        labels = self.stages.by_name["teacher"].score(self.items).scores.logits.argmax(axis=1)
         return self._labels("teacher: labels", labels, _expect(wanted, np.zeros(len(labels), bool)))
-
-    def composed(self, batch: Encoded) -> Reading:
-        reader = self.stages.reader
-        return reader.read_composed(batch) if reader.can_compose(batch) else reader.read(batch)
 
     def cascade(self, name: str, predictions: Sequence[Prediction]) -> list[Check]:
         specs = self.manifest.stages
-        scores: list[StageScores] = [self.reference.scores[spec.name] for spec in specs]
-        routed, ties = route_scored(specs, scores), np.zeros(len(self.items), bool)
-        for position, spec in enumerate(specs[:-1]):
-            sure = certainty(spec, mixed(spec, [s.logits for s in scores[: position + 1]]), scores[position])
-            ties |= np.abs(sure - spec.threshold) < NEAR_TIE
-        ties |= self.path_ties & np.array([specs[position].name != "gate" for position in routed.stage])
-        same_stage = np.array(
-            [p.stage == specs[position].name for p, position in zip(predictions, routed.stage, strict=True)]
-        )
-        labels = np.array([p.labels.index(p.label) for p in predictions])
+        scores = [self.reference.scores[spec.name] for spec in specs]
+        ties, stage = np.zeros(len(self.items), bool), np.full(len(self.items), specs[-1].name, object)
+        mixes = [
+            _softmax(sum(w * s.logits for w, s in zip(spec.mix, scores, strict=False))) for spec in specs
+        ]
+        probabilities = mixes[-1]
+        for spec, own, mixed in reversed(list(zip(specs[:-1], scores, mixes, strict=False))):
+            certainty = own.trust if spec.rule == "decision" and own.trust is not None else mixed.max(axis=1)
+            ties |= np.abs(certainty - spec.threshold) < NEAR_TIE
+            sure = certainty >= spec.threshold
+            stage[sure], probabilities[sure] = spec.name, mixed[sure]
+        ties |= self.path_ties & (stage != "gate")
+        same_stage = stage == np.array([p.stage for p in predictions], object)
+        labels = np.array([p.classes.index(p.label) for p in predictions])
         return [
             _agreement(f"{name}: routing", same_stage, ties, self.exact),
-            self._labels(f"{name}: labels", labels, _expect(routed.probabilities, ties)),
+            self._labels(f"{name}: labels", labels, _expect(probabilities, ties)),
         ]
 
     def _labels(self, name: str, labels: np.ndarray, expected: _Expected) -> Check:
@@ -227,7 +237,9 @@ def compare(reference: Reference, classifier: Classifier) -> ParityReport:
         checks += [comparison.forced_path(index) for index in range(len(manifest.reader.passes))]
         checks += comparison.free_reading("Python loop", classifier.stages.reader.read, comparison.batches)
         if "loop" in manifest.graphs:
-            checks += comparison.free_reading("composed graph", comparison.composed, comparison.singles)
+            checks += comparison.free_reading(
+                "composed graph", classifier.stages.reader.read_quickest, comparison.singles
+            )
         checks += [comparison.teacher()] if "teacher" in manifest.graphs else []
         checks += comparison.cascade("cascade in batches", classifier.predict_batch(comparison.items))
         checks += comparison.cascade(

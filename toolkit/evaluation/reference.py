@@ -1,29 +1,20 @@
 """The reference: what PyTorch did on some texts, kept so that parity can be checked without it."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from toolkit.data.examples import Examples
-from toolkit.runtime import BundleError, store
-from toolkit.runtime.atomic import atomic_file
-from toolkit.runtime.cascade import StageScores
+from toolkit.runtime import BundleError
+from toolkit.runtime.bundle import store
+from toolkit.runtime.bundle.reference import ReferenceIndex
 from toolkit.runtime.ragged import Ragged
+from toolkit.runtime.stages.base import StageScores
 
 _TEXTS_FILE = "texts.json"
 _ARRAYS_FILE = "arrays.npz"
-
-
-class ReferenceIndex(store.Index, frozen=True, kw_only=True):
-    KIND = "reference"
-    FILE = "reference.json"
-    VERSION = 2
-
-    model_id: str
 
 
 class ForcedPath(NamedTuple):
@@ -43,9 +34,7 @@ class Reference(NamedTuple):
     margin: np.ndarray  # by how little each text's closest move was chosen
     forced: ForcedPath
 
-    @contextmanager
-    def saving(self, path: Path) -> Iterator[None]:
-        """Write the reference now, but put it in place only if the block, which writes its bundle, succeeds."""
+    def files(self) -> dict[str, bytes]:
         parts: dict[str, tuple] = {"tokens": self.tokens, "windows": self.windows, "forced": self.forced}
         parts |= {f"stage_{name}": scores for name, scores in self.scores.items()}
         arrays = {
@@ -53,10 +42,7 @@ class Reference(NamedTuple):
         }
         buffer = io.BytesIO()
         np.savez(buffer, margin=self.margin, **arrays)
-        files = {_TEXTS_FILE: self.examples.to_json(), _ARRAYS_FILE: buffer.getvalue()}
-        with atomic_file(path) as draft:
-            store.write_archive(draft, ReferenceIndex(model_id=self.model_id), files)
-            yield
+        return {_TEXTS_FILE: self.examples.to_json(), _ARRAYS_FILE: buffer.getvalue()}
 
     @classmethod
     def load(cls, path: Path) -> "Reference":
@@ -77,8 +63,3 @@ class Reference(NamedTuple):
             )
         except (KeyError, TypeError, ValueError, OSError) as error:
             raise BundleError(f"{path} is damaged: {error}.") from error
-
-
-def reference_beside(bundle: Path) -> Path:
-    bundle = bundle.resolve() if bundle.name in ("", "..") else bundle
-    return bundle.with_name(f"{bundle.name.removesuffix('.zip')}.reference.zip")

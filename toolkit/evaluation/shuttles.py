@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from toolkit.runtime import Classifier
-from toolkit.runtime.encoding import Encoded
-from toolkit.runtime.passes import Windows
+from toolkit.runtime.core.tokenizer import Encoded
 from toolkit.runtime.question import Item
 from toolkit.runtime.ragged import offsets_of
+from toolkit.runtime.stages.passes import Windows
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,10 @@ def analyse_shuttles(classifier: Classifier, items: Sequence[Item]) -> ShuttleAn
     stages = classifier.stages
     counts, distances, backward = np.zeros(stages.reader.spec.N, int), np.zeros(stages.reader.spec.N), 0
     for part in classifier.batches(items):
-        batch = stages.encode(part)
-        for walk, windows in zip(stages.reader.spec.passes, stages.read(batch).passes, strict=True):
+        batch = stages.reader.encode(part)
+        for walk, windows in zip(
+            stages.reader.spec.passes, stages.reader.read_quickest(batch).passes, strict=True
+        ):
             for step, moves in enumerate(_moves(windows, batch, walk.reverse)):
                 counts[step] += len(moves)
                 distances[step] += np.abs(moves).sum()

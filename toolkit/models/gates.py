@@ -1,34 +1,67 @@
 """The bag-of-words gates."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from toolkit.models.spec import ModelSpec
-from toolkit.runtime.cascade import StageScores
-from toolkit.runtime.encoding import Tokenizer
-from toolkit.runtime.manifest import GateSpec
-from toolkit.runtime.ngrams import NgramGate, table_columns
-from toolkit.runtime.ragged import Ragged
+from toolkit.runtime.core.gate import GateSpec, NgramGate, key_arrays
+from toolkit.runtime.core.scheme import CHECK_BITS, KEY_BITS
+from toolkit.runtime.core.tokenizer import Tokenizer
+from toolkit.runtime.question import Item
+from toolkit.runtime.ragged import Arrays, Ragged
+from toolkit.runtime.stages.base import StageScores
 
 
 class LinearGate(nn.Module):
-    """Holds the n-gram table. Training rounds it to int8, after which the runtime's arithmetic is exact."""
+    """Holds the n-gram gate's arrays, and scores with them in PyTorch, as a reference for the core."""
 
     table: Tensor
 
-    def __init__(self, spec: GateSpec) -> None:
+    def __init__(self, spec: GateSpec, tokenizer: Tokenizer) -> None:
         super().__init__()
-        self.spec = spec
-        self.register_buffer(
-            "table", torch.zeros(spec.buckets, table_columns(len(spec.bias)), dtype=torch.int8)
+        self.spec, self.tokenizer = spec, tokenizer
+        for name, (dtype, shape) in spec.layout().items():
+            self.register_buffer(name, torch.from_numpy(np.zeros(shape, dtype)))
+
+    def arrays(self) -> Arrays:
+        return {name: tensor.cpu().numpy() for name, tensor in self.named_buffers()}
+
+    def encoder(self) -> NgramGate:
+        return NgramGate(self.spec, self.arrays(), self.tokenizer)
+
+    def _sums(self, keys: np.ndarray, offsets: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Each text's sum of the rows of these keys, and how many of them the table holds."""
+        multipliers, checks = (torch.tensor(x).long() % 2**32 for x in key_arrays(self.spec, self.arrays()))
+        wanted, bits = torch.from_numpy(keys), self.spec.slot_bits
+        check = wanted >> KEY_BITS - CHECK_BITS
+        mixed = wanted % 2**bits * multipliers[check * len(multipliers) >> 32] % 2**bits
+        slots = mixed * len(checks) >> bits
+        held = checks[slots] == check
+        owners = torch.arange(len(offsets) - 1).repeat_interleave(torch.from_numpy(np.diff(offsets)))[held]
+        counts = torch.sparse_coo_tensor(
+            torch.stack([owners, slots[held]]),
+            torch.ones(len(owners), dtype=torch.float64),
+            (len(offsets) - 1, len(checks)),
+            check_invariants=True,
         )
+        return counts @ self.table.cpu().double(), owners.bincount(minlength=len(offsets) - 1)[:, None]
 
-    def scorer(self) -> NgramGate:
-        return NgramGate(self.spec, self.table.cpu().numpy())
-
-    def scores(self, tokens: Ragged) -> StageScores:
-        return StageScores(self.scorer().logits(tokens))
+    def scores(self, items: Sequence[Item], tokens: Ragged) -> StageScores:
+        """The core gives the keys of the features, and nothing else."""
+        spec, lengths = self.spec, torch.from_numpy(tokens.lengths)[:, None].double()
+        words, *longer = self.tokenizer.cutter.ngram_keys(*tokens, spec.ngrams)
+        sums, known = self._sums(words, tokens.offsets)
+        sums += sum(self._sums(keys, tokens.offsets)[0] for keys in longer)
+        sums += self._sums(*self.encoder().pieces(items))[0] * ((known + 0.5) / (lengths - known)).clamp(
+            max=1
+        )
+        scores = nn.functional.pad(
+            sums * spec.scale / lengths.clamp(min=1).sqrt(), (len(spec.bias) - spec.columns, 0)
+        )
+        return StageScores(scores.numpy() + spec.bias)
 
 
 class MlpGate(nn.Module):
@@ -49,6 +82,9 @@ class MlpGate(nn.Module):
             nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1)) if spec.decision else None
         )
 
+    def encoder(self) -> Tokenizer:
+        return self.tokenizer
+
     def hidden(self, tokens: Ragged) -> Tensor:
         rows = self.tokenizer.rows_of(tokens.values).astype(np.int64)
         inputs = (torch.as_tensor(array, device=self.first.weight.device) for array in (rows, tokens.offsets))
@@ -58,7 +94,7 @@ class MlpGate(nn.Module):
         return self.second(self.dropout(self.hidden(tokens)))
 
     @torch.no_grad()
-    def scores(self, tokens: Ragged) -> StageScores:
+    def scores(self, items: Sequence[Item], tokens: Ragged) -> StageScores:
         hidden = self.hidden(tokens)
         trust = (-self.decision(hidden)[:, 0]).sigmoid().cpu().numpy() if self.decision else None
         return StageScores(self.second(hidden).cpu().numpy(), trust)

@@ -1,10 +1,13 @@
 """Shuttle heads, which score the moves, and the task head, which scores the answers."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
-from toolkit.models.rule import moves_of
-from toolkit.runtime.cascade import ABSENT
+from toolkit.models.rule import Position, guided_landings, landings, moves_of, paper_stops
+from toolkit.runtime.bundle.manifest import ReaderSpec
+from toolkit.runtime.stages.base import ABSENT
 
 NEVER = 2.0  # a confidence that no answer reaches
 GATE_SHARE = 0.25  # of the belief on which a guided reader stops
@@ -15,16 +18,37 @@ def stopping_confidence(logits: Tensor, gate_logits: Tensor) -> Tensor:
     return torch.lerp(logits.softmax(dim=-1), gate_logits.softmax(dim=-1), GATE_SHARE).amax(dim=-1)
 
 
+class Moment(NamedTuple):
+    """What a head may look at before it moves. Tensors have one row for each text that is still being read."""
+
+    output: Tensor
+    at: Position
+    starts: Tensor  # of the windows so far
+    ends: Tensor
+    rows: Tensor  # in the batch
+    text: dict[str, Tensor]  # the whole batch's inputs
+    answer: nn.Module
+
+
 class PaperHead(nn.Module):
     """Fu and Ma's head: the LSTM's output alone decides the move."""
 
     moves: Tensor
 
-    def __init__(self, hidden: int, K: int, backward: bool) -> None:
+    def __init__(self, spec: ReaderSpec, backward: bool) -> None:
         super().__init__()
-        self.register_buffer("moves", moves_of(K, backward), persistent=False)
-        self.linear = nn.Linear(hidden, len(self.moves))
+        self.spec = spec
+        self.register_buffer("moves", moves_of(spec.K, backward), persistent=False)
+        self.linear = nn.Linear(spec.hidden, len(self.moves))
         nn.init.zeros_(self.linear.bias)
+
+    def options(self, now: Moment) -> tuple[Tensor, Tensor, Tensor]:
+        """Each move's landing place and score, and whether the text has a move left to choose."""
+        return landings(now.at, self.moves, 1), self.linear(now.output), (now.at.end < now.at.last)[:, 0]
+
+    def goes_on(self, now: Moment, move: Tensor, landing: Tensor, margin: Tensor) -> tuple[Tensor, Tensor]:
+        """Its stop rule; and by how little it decided, given the `margin` by which the move was chosen."""
+        return ~paper_stops(now.at, move, landing)[:, 0], margin
 
 
 class GuidedHead(PaperHead):
@@ -35,8 +59,8 @@ class GuidedHead(PaperHead):
     evidence_unit: Tensor
     sure_enough: Tensor
 
-    def __init__(self, hidden: int, K: int) -> None:
-        super().__init__(hidden, K, backward=True)
+    def __init__(self, spec: ReaderSpec, backward: bool) -> None:
+        super().__init__(spec, backward)
         nn.init.zeros_(self.linear.weight)
         # These start as a rule worth imitating: go to the strongest unread evidence, and favour the ending.
         self.log_weights = nn.Parameter(torch.tensor([6.0, 6.0]).log())
@@ -51,14 +75,34 @@ class GuidedHead(PaperHead):
         """Move 0 is never picked: stopping is decided apart."""
         return self.linear.bias + ABSENT * (self.moves == 0)
 
-    def score(
-        self, output: Tensor, landings: Tensor, evidence: Tensor, trail: Tensor, last: Tensor, R: int
-    ) -> Tensor:
+    def _has_room(self, now: Moment) -> Tensor:
+        return (now.ends - now.starts).sum(dim=1) < (now.at.last - now.at.first)[:, 0]
+
+    def options(self, now: Moment) -> tuple[Tensor, Tensor, Tensor]:
+        at, R = now.at, self.spec.R
+        places, trail = (
+            guided_landings(at, self.moves, R, self.spec.K),
+            torch.cat([at.first - R, now.starts], dim=1),
+        )
         evidence_weight, nearness_weight = self.worth_weights()
-        nearness = R / (last - landings).clamp(min=R)
-        fresh = (landings[:, :, None] - trail[:, None]).abs().amin(dim=2).clamp(max=R) / R
-        worth = (evidence_weight * evidence[landings] + nearness_weight * nearness) * fresh * fresh
-        return worth + nn.functional.linear(output, self.linear.weight, self.move_bias())
+        nearness = R / (at.last - places).clamp(min=R)
+        fresh = (places[:, :, None] - trail[:, None]).abs().amin(dim=2).clamp(max=R) / R
+        worth = (evidence_weight * now.text["evidence"][places] + nearness_weight * nearness) * fresh * fresh
+        # The policy's gradient is too noisy to help the cell of a guided reader.
+        own = nn.functional.linear(now.output.detach(), self.linear.weight, self.move_bias())
+        return places, worth + own, self._has_room(now)
+
+    def goes_on(self, now: Moment, move: Tensor, landing: Tensor, margin: Tensor) -> tuple[Tensor, Tensor]:
+        if not now.starts.shape[1]:
+            return self._has_room(now), margin
+        belief = stopping_confidence(now.answer(now.output).detach(), now.text["gate_logits"][now.rows])
+        spare = belief - self.sure_enough
+        return self._has_room(now) & (spare < 0), torch.where(
+            spare >= 0, spare, torch.minimum(margin, -spare)
+        )
+
+
+HEAD_MODULES = {"paper": PaperHead, "guided": GuidedHead}
 
 
 class Answer(nn.Module):

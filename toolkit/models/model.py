@@ -1,5 +1,6 @@
 """A gate and a reader, and their answers for many texts."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,11 @@ from torch import nn
 from toolkit.models.gates import LinearGate, MlpGate
 from toolkit.models.reader import Reader
 from toolkit.models.spec import ModelSpec
-from toolkit.runtime.cascade import StageScores, stack_logits
-from toolkit.runtime.encoding import Encoded, Tokenizer
+from toolkit.runtime.core.gate import NgramGate
+from toolkit.runtime.core.tokenizer import Encoded, Tokenizer
+from toolkit.runtime.question import Item
 from toolkit.runtime.ragged import budget_slices
+from toolkit.runtime.stages.base import StageScores, stack_logits
 
 _BATCH_TOKENS = 40_000
 
@@ -52,16 +55,15 @@ class Model(nn.Module):
         self.reader = Reader(spec, tokenizer)
         self.gate: LinearGate | MlpGate | None = None
         if spec.gate:
-            self.gate = LinearGate(spec.gate) if spec.gate.kind == "ngram" else MlpGate(spec, tokenizer)
+            self.gate = (
+                LinearGate(spec.gate, tokenizer) if spec.gate.kind == "ngram" else MlpGate(spec, tokenizer)
+            )
 
-    def guide(self, batch: Encoded) -> Encoded:
-        """The batch with the gate's guidance, if the reader needs it."""
-        if isinstance(self.gate, LinearGate) and self.spec.reader.head == "guided":
-            return self.gate.scorer().guide(batch)
-        return batch
+    def encoder(self) -> Tokenizer | NgramGate:
+        return self.tokenizer if self.gate is None else self.gate.encoder()
 
-    def scores(self, batch: Encoded) -> tuple[dict[str, StageScores], Trace]:
-        """Each stage's own scores, and how the reader came by its."""
-        seen = trace(self.reader, self.guide(batch))
-        gate = {} if self.gate is None else {"gate": self.gate.scores(batch.tokens)}
+    def scores(self, items: Sequence[Item], batch: Encoded) -> tuple[dict[str, StageScores], Trace]:
+        """Each stage's own scores, and how the reader came by its. `batch` is what `encoder` makes of `items`."""
+        seen = trace(self.reader, batch)
+        gate = {} if self.gate is None else {"gate": self.gate.scores(items, batch.tokens)}
         return gate | {"reader": StageScores(seen.logits)}, seen

@@ -7,13 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from toolkit.models.cell import Cell
-from toolkit.models.heads import Answer, GuidedHead, PaperHead, stopping_confidence
-from toolkit.models.rule import Position, landings, paper_stops
+from toolkit.models.heads import HEAD_MODULES, Answer, Moment, PaperHead
+from toolkit.models.rule import Position
 from toolkit.models.spec import ModelSpec
-from toolkit.runtime import passes
-from toolkit.runtime.encoding import Encoded, Tokenizer
-from toolkit.runtime.manifest import PassSpec
-from toolkit.runtime.passes import Arrays, Windows
+from toolkit.runtime.bundle.manifest import PassSpec
+from toolkit.runtime.core.tokenizer import Encoded, Tokenizer
+from toolkit.runtime.ragged import Arrays
+from toolkit.runtime.stages import passes
+from toolkit.runtime.stages.heads import HEADS
+from toolkit.runtime.stages.passes import Windows
 
 Tensors = dict[str, Tensor]
 
@@ -37,7 +39,8 @@ class Reader(nn.Module):
     def __init__(self, spec: ModelSpec, tokenizer: Tokenizer) -> None:
         super().__init__()
         self.spec, self.tokenizer = spec.reader, tokenizer
-        hidden, K, walks = self.spec.hidden, self.spec.K, self.spec.passes
+        hidden, kind, walks = self.spec.hidden, self.spec.head, self.spec.passes
+        self._protocol = HEADS[kind]  # what the head asks of the loop, here as at run time
         self.embedding = nn.Embedding(tokenizer.embedding_rows, spec.embedding)
         nn.init.normal_(self.embedding.weight, std=0.15)
         self.word_dropout = nn.Dropout1d(spec.word_dropout)
@@ -45,11 +48,7 @@ class Reader(nn.Module):
         self.cells = nn.ModuleList(
             Cell(spec.embedding, hidden, self.spec.layers, spec.dropout) for _ in walks
         )
-        self.heads = nn.ModuleList(
-            GuidedHead(hidden, K) if self.spec.head == "guided" else PaperHead(hidden, K, spec.backward)
-            for walk in walks
-            if walk.head
-        )
+        self.heads = nn.ModuleList(HEAD_MODULES[kind](self.spec, spec.backward) for _ in walks if kind)
         cloze = spec.task == "cloze"
         self.answer = Answer(
             hidden * len(walks), spec.embedding if cloze else len(spec.labels), spec.dropout, cloze
@@ -113,8 +112,11 @@ class Reader(nn.Module):
         if walk.prefix and batch.query is not None:
             query = self.tensors(passes.prefix_inputs(batch.query, self.tokenizer, units=False))
             state, _ = self.read(index, query, query["start"], query["end"], state)
-        arrays = passes.text_inputs(batch, self.tokenizer, walk, self.spec)
-        text, opening = self.tensors(arrays), self.tensors(passes.opening_inputs(batch, walk, self.spec))
+        arrays = passes.text_inputs(batch, self.tokenizer, walk, self._protocol, self.spec)
+        text, opening = (
+            self.tensors(arrays),
+            self.tensors(passes.opening_inputs(batch, self._protocol, self.spec)),
+        )
         if walk.head:
             state, starts, ends = self._shuttle(index, text, opening, state, rollout)
         else:
@@ -141,9 +143,9 @@ class Reader(nn.Module):
         at = Position(*(opening[name][live] for name in Position._fields))
         output = self.cell(index).output(state[live])
         for step in range(self.spec.N + 1):
-            if step or self.spec.head == "guided":
-                path = starts[live, :step], ends[live, :step]
-                start, going = self._move(index, output, at, text, path, live, rollout)
+            if step or self._protocol.picks_first_window:
+                now = Moment(output, at, starts[live, :step], ends[live, :step], live, text, self.answer)
+                start, going = self._move(self.head(index), now, rollout)
                 live, start = live[going], start[going]
                 at = Position(start, torch.minimum(start + R, last[live]), first[live], last[live])
             if not len(live):
@@ -154,44 +156,16 @@ class Reader(nn.Module):
             rollout.progress.append((live, output))
         return state, starts, ends
 
-    def _move(
-        self,
-        index: int,
-        output: Tensor,
-        at: Position,
-        text: Tensors,
-        path: tuple[Tensor, Tensor],
-        live: Tensor,
-        rollout: Rollout,
-    ) -> tuple[Tensor, Tensor]:
+    def _move(self, head: PaperHead, now: Moment, rollout: Rollout) -> tuple[Tensor, Tensor]:
         """Each live text's next start, and whether it goes there. The choice is recorded in `rollout`."""
-        head, R, (starts, ends) = self.head(index), self.spec.R, path
-        places = landings(at, head.moves, R, self.spec.K, isinstance(head, GuidedHead))
-        if isinstance(head, GuidedHead):
-            # The policy's gradient is too noisy to help the cell of a guided reader.
-            trail = torch.cat([at.first - R, starts], dim=1)
-            scores = head.score(output.detach(), places, text["evidence"], trail, at.last, R)
-            choosing = (ends - starts).sum(dim=1) < (at.last - at.first)[:, 0]
-        else:
-            scores = head.linear(output)
-            choosing = (at.end < at.last)[:, 0]
+        (places, scores, choosing), live = head.options(now), now.rows
         policy = torch.distributions.Categorical(logits=scores, validate_args=False)
         choice = (policy.sample() if self.training else scores.argmax(dim=1))[:, None]
         landing = places.gather(1, choice)
         alike = (places == landing) & ((head.moves == 0) == (head.moves[choice] == 0))
         margin = (scores.gather(1, choice)[:, 0] - scores.masked_fill(alike, -torch.inf).amax(dim=1)).detach()
-        if not isinstance(head, GuidedHead):
-            going = ~paper_stops(at, head.moves[choice], landing)[:, 0]
-        elif starts.shape[1]:
-            spare = (
-                stopping_confidence(self.answer(output).detach(), text["gate_logits"][live])
-                - head.sure_enough
-            )
-            going = choosing & (spare < 0)
-            margin = torch.where(spare >= 0, spare, torch.minimum(margin, -spare))
-        else:
-            going = choosing
-        matters = choosing & (at.last - at.first > R)[:, 0]
+        going, margin = head.goes_on(now, head.moves[choice], landing, margin)
+        matters = choosing & (now.at.last - now.at.first > self.spec.R)[:, 0]
         rollout.log_probability = rollout.log_probability.index_add(
             0, live, policy.log_prob(choice[:, 0]) * matters
         )

@@ -1,4 +1,4 @@
-"""The jump rule as training follows it. `toolkit.export.head` writes the same rule as a graph."""
+"""The jump rule as training follows it. `toolkit.export.heads` writes the same rule as a graph."""
 
 from typing import NamedTuple
 
@@ -20,17 +20,17 @@ def moves_of(K: int, backward: bool) -> Tensor:
     return torch.arange(-K if backward else 0, K + 1)
 
 
-def landings(at: Position, moves: Tensor, R: int, K: int, guided: bool) -> Tensor:
-    """Where each move would start the next window, [text, move].
-
-    A guided head's stride lets it cross the whole text in one move, and an overshoot lands on the last window.
-    """
-    hops = max(K - 1, 1)
-    stride = (at.last - at.first + hops - 1) // hops if guided else 1
+def landings(at: Position, moves: Tensor, stride: Tensor | int) -> Tensor:
+    """Where each move would start the next window, [text, move]."""
     starts = torch.where(moves > 0, at.end + (moves - 1) * stride, at.start + moves * stride)
-    if guided:
-        starts = torch.minimum(starts, at.last - R)
     return torch.maximum(starts, at.first)
+
+
+def guided_landings(at: Position, moves: Tensor, R: int, K: int) -> Tensor:
+    """The stride lets one move cross the whole text, and an overshoot lands on the last window."""
+    hops = max(K - 1, 1)
+    starts = landings(at, moves, (at.last - at.first + hops - 1) // hops)
+    return torch.minimum(starts, torch.maximum(at.last - R, at.first))
 
 
 def paper_stops(at: Position, move: Tensor, landing: Tensor) -> Tensor:

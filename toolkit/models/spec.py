@@ -2,7 +2,9 @@
 
 from msgspec import Struct
 
-from toolkit.runtime.manifest import GateSpec, ReaderSpec, Size, Task
+from toolkit.runtime.bundle.manifest import ReaderSpec, Task
+from toolkit.runtime.core.gate import GateSpec
+from toolkit.runtime.core.scheme import Size
 
 
 class ModelSpec(Struct, frozen=True, kw_only=True):

@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from toolkit.runtime.core.folding import normal_form
 from toolkit.runtime.errors import InputError, needs_extra
 from toolkit.runtime.progress import Progress
 from toolkit.runtime.ragged import budget_slices
-from toolkit.runtime.teacher import TEACHER_TOKENIZER_FILE, TeacherTokenizer
-from toolkit.runtime.tokenizer import normal_form
+from toolkit.runtime.stages.teacher import TEACHER_TOKENIZER_FILE, TeacherTokenizer
 
 with needs_extra("teacher"):
     import transformers

@@ -9,7 +9,7 @@ from toolkit.data.examples import Examples
 from toolkit.evaluation.shuttles import ShuttleAnalysis, analyse_shuttles
 from toolkit.profiling.routing import RoutingAnalysis, analyse_routing, outcomes
 from toolkit.runtime import Classifier, InputError
-from toolkit.runtime.atomic import atomic_file
+from toolkit.runtime.bundle.atomic import atomic_file
 
 _MAPPED_TEXTS = 1500
 _FEWEST_MAPPED = 10
@@ -28,11 +28,9 @@ def hidden_layers(classifier: Classifier, examples: Examples) -> dict[str, np.nd
     stages, spec = classifier.stages, classifier.bundle.manifest.reader
     layers: dict[str, list[np.ndarray]] = {}
     for part in classifier.batches(examples.items):
-        batch = stages.encode(part)
-        gate, state = (
-            stages.gate_graph(batch.tokens),
-            stages.reader.read(stages.guide(batch), with_state=True).state,
-        )
+        assert stages.gate is not None
+        batch, gate = stages.reader.encode(part), stages.gate.run_graph(stages.gate.graph_inputs(part))
+        state = stages.reader.read(batch, with_state=True).state
         assert state is not None
         found = {"gate": gate.get("hidden"), "decision network": gate.get("decision_hidden")}
         found["reader"] = state.reshape(batch.rows, 2 * spec.layers, -1)[:, -2, : spec.hidden]

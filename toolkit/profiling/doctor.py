@@ -9,6 +9,7 @@ from toolkit.profiling.probe import check_arithmetic, probe_bundle
 from toolkit.profiling.sensors import JetsonState, jetson_state
 from toolkit.runtime.backends import BACKENDS, machine, open_backend
 from toolkit.runtime.backends.gpu import GpuBackend
+from toolkit.runtime.core import COMPILED
 from toolkit.runtime.progress import Progress
 
 _TENSORRTS = ("tensorrt", "tensorrt-cu12", "tensorrt-cu13")
@@ -38,6 +39,7 @@ class DoctorReport:
     jetpack: str | None
     jetson: JetsonState | None
     versions: dict[str, str]
+    compiled: bool  # whether the core is
     clashes: list[str]
     backends: list[BackendHealth]
 
@@ -79,6 +81,7 @@ def doctor(progress: Progress | None = None) -> DoctorReport:
         jetpack=f"{machine.jetpack() or 'unknown'} (L4T {release[0]}.{release[1]})" if release else None,
         jetson=jetson_state(),
         versions={"python": platform.python_version()} | versions,
+        compiled=COMPILED,
         clashes=_clashes(versions),
         backends=backends,
     )

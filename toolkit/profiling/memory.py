@@ -19,12 +19,12 @@ class Footprint(NamedTuple):
 
 
 def measure_footprint(
-    bundle: str | Path, backend: str, threads: int, jit: bool, items: Sequence[Item], batch_size: int
+    bundle: str | Path, backend: str, threads: int, items: Sequence[Item], batch_size: int
 ) -> Footprint:
     with needs_extra("tools"):
         import psutil  # noqa: F401
 
-    request = pickle.dumps((str(bundle), backend, threads, jit, list(items), batch_size))
+    request = pickle.dumps((str(bundle), backend, threads, list(items), batch_size))
     child = subprocess.run([sys.executable, "-m", __name__], input=request, capture_output=True)
     if child.returncode:
         raise BackendError(
@@ -36,9 +36,9 @@ def measure_footprint(
 def _measure_this_process() -> None:
     import psutil
 
-    bundle, backend, threads, jit, items, batch_size = pickle.load(sys.stdin.buffer)
+    bundle, backend, threads, items, batch_size = pickle.load(sys.stdin.buffer)
     began = time.perf_counter()
-    classifier = Classifier.load(bundle, backend, threads, jit=jit)
+    classifier = Classifier.load(bundle, backend, threads)
     classifier.warm_up()
     load_ms = (time.perf_counter() - began) * 1000
     for start in range(0, len(items), batch_size):

@@ -6,8 +6,8 @@ import numpy as np
 from toolkit.runtime import BackendError, Bundle
 from toolkit.runtime.backends import Backend
 from toolkit.runtime.bundle import TOKENIZER_FILE, WEIGHTS_FILE
-from toolkit.runtime.encoding import Tokenizer
-from toolkit.runtime.manifest import GraphSpec, Manifest, PassSpec, ReaderSpec, StageSpec, TensorSpec
+from toolkit.runtime.bundle.manifest import GraphSpec, Manifest, PassSpec, ReaderSpec, StageSpec, TensorSpec
+from toolkit.runtime.core.tokenizer import Tokenizer
 
 _OUTPUTS = {"cell": "next_state", "answer": "logits"}
 _STATE = np.array([[1, 2], [3, 4]], np.float32)

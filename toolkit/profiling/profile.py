@@ -14,6 +14,7 @@ from toolkit.profiling.memory import measure_footprint
 from toolkit.profiling.sensors import JetsonState, jetson_state
 from toolkit.profiling.split import time_split_ms
 from toolkit.runtime import Classifier, InputError
+from toolkit.runtime.core import COMPILED
 from toolkit.runtime.progress import Progress
 from toolkit.runtime.question import Item
 
@@ -45,7 +46,7 @@ class ProfileReport:
     provider: str
     device: str
     threads: int
-    jit: bool
+    compiled: bool  # whether the core is
     precision: str
     stage: str
     texts: int
@@ -107,7 +108,6 @@ def profile(
     stage: str = "cascade",
     backend: str | None = None,
     threads: int = 1,
-    jit: bool = False,
     texts: int = DEFAULT_TEXTS,
     text_columns: Sequence[str] = (),
     label_column: str | None = None,
@@ -116,7 +116,7 @@ def profile(
     """Time a bundle on up to `texts` rows of `data`, after a warm-up."""
     if not batch_sizes or not all(0 < size <= _MAX_BATCH_SIZE for size in batch_sizes):
         raise InputError(f"A batch size must be from 1 to {_MAX_BATCH_SIZE:,}.")
-    with Classifier.load(bundle, backend, threads, jit=jit, progress=progress) as classifier:
+    with Classifier.load(bundle, backend, threads, progress=progress) as classifier:
         manifest = classifier.bundle.manifest
         sample = sample_of(
             read_examples(data, manifest, text_columns, label_column, labels="optional"), texts
@@ -127,15 +127,13 @@ def profile(
         gpu, jetson = device_of(classifier), jetson_state()
         device_memory_mb = gpu.memory_taken() / 1e6 if gpu else None
     right = [p.label == label for p, label in zip(predictions, sample.labels or (), strict=False)]
-    footprint = measure_footprint(
-        bundle, classifier.backend.name, threads, jit, sample.items, max(batch_sizes)
-    )
+    footprint = measure_footprint(bundle, classifier.backend.name, threads, sample.items, max(batch_sizes))
     return ProfileReport(
         backend=classifier.backend.name,
         provider=classifier.backend.provider,
         device=f"{gpu.name} with {device_name()}" if gpu else device_name(),
         threads=threads,
-        jit=jit,
+        compiled=COMPILED,
         precision=manifest.precision,
         stage=stage,
         texts=len(sample),

@@ -11,7 +11,8 @@ from toolkit.profiling import plots
 from toolkit.profiling.analysis import Analysis, analyse
 from toolkit.profiling.profile import ProfileReport, sample_of
 from toolkit.runtime import Classifier, Explanation
-from toolkit.runtime.atomic import atomic_file
+from toolkit.runtime.bundle.atomic import atomic_file
+from toolkit.runtime.core import NOT_COMPILED
 
 _ANALYSED_TEXTS = 5000
 _UNREAD_CHARACTERS = 600  # a longer unread stretch is shown by its two ends
@@ -63,7 +64,7 @@ def _summary(timed: ProfileReport) -> str:
     setting = (
         f"{timed.device}. Backend {timed.backend} ({timed.provider}), {timed.precision}, {timed.threads} thread(s), "
         f"stage {timed.stage}, {timed.texts:,} texts. Loaded in {timed.load_ms:.0f} ms."
-    )
+    ) + ("" if timed.compiled else f" {NOT_COMPILED}")
     tiles = "".join(f"<div><b>{value}</b>{escape(name)}</div>" for name, value in figures.items())
     return f'<h1>Profile</h1><p>{escape(setting)}</p><div class="figures">{tiles}</div>'
 
@@ -140,7 +141,7 @@ def write_report(
 ) -> None:
     """The page holds no text from `examples` unless `samples` asks for some."""
     examples = sample_of(examples, _ANALYSED_TEXTS)
-    with Classifier.load(bundle, timed.backend, timed.threads, jit=timed.jit) as classifier:
+    with Classifier.load(bundle, timed.backend, timed.threads) as classifier:
         analysis = analyse(classifier, examples, batch_size=timed.batches[0].batch_size)
         shown = [
             _sample(classifier.explain(item), examples.labels[row] if examples.labels else None)

@@ -12,7 +12,7 @@ from toolkit.calib.timing import mean_ms
 from toolkit.data.examples import Examples
 from toolkit.evaluation.metrics import ConfidenceBin, confidence_bins
 from toolkit.runtime import Classifier, InputError
-from toolkit.runtime.cascade import route_scored, softmax
+from toolkit.runtime.stages.cascade import route_scored, softmax
 
 OUTCOMES = ("both right", "only the gate", "only the reader", "neither")
 _CURVE_POINTS = 101

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,9 +13,10 @@ from toolkit.profiling.device import device_of
 from toolkit.runtime import Classifier
 from toolkit.runtime.backends import Backend, Workspace
 from toolkit.runtime.backends.device import Meter
-from toolkit.runtime.passes import Arrays
 from toolkit.runtime.question import Item
+from toolkit.runtime.ragged import Arrays
 from toolkit.runtime.stages import Stages
+from toolkit.runtime.stages.cascade import plans_of, router_for
 
 T = TypeVar("T")
 
@@ -68,24 +70,26 @@ def time_split_ms(
 ) -> dict[str, float]:
     """Milliseconds a text in each part, on one thread. `head` is the shuttle head and the task head.
 
-    The composed graph and the short cut for single texts cannot be timed from inside, so this takes the plain
-    path, and at batch size 1 its total is above the real latency.
+    `gate` includes cutting its own tokens, and `tokenising` is the reader's. The composed graph cannot be timed
+    from inside, so this takes the path of a batch, and at batch size 1 its total is above the real latency.
 
     A GPU launches the cell and the head together. There the parts are `copy` and `compute`, each waited for.
     """
     stopwatch, device = Stopwatch(), device_of(classifier)
     backend: Any = classifier.backend if device else _TimedBackend(classifier.backend, stopwatch)
     stages = Stages(classifier.bundle, backend, composed=False)
-    for method, part in (
-        ("encode", "tokenising"),
-        ("gate", "gate"),
-        ("guide", "gate"),
-        ("teacher", "teacher"),
-    ):
-        setattr(stages, method, stopwatch.timing(part, getattr(stages, method)))
-    watched = classifier.with_stages(classifier.bundle.manifest.stages)
-    watched.stages, watched.threads = stages, 1
-    watched.predict_batch(items[:batch_size], stage)
+    stages.reader.encode = stopwatch.timing("tokenising", stages.reader.encode)
+    for name in stages.by_name.keys() - {"reader"}:
+        stages.by_name[name] = SimpleNamespace(score=stopwatch.timing(name, stages.by_name[name].score))
+    watched = router_for(
+        stages.by_name, plans_of(classifier.bundle.manifest.stages)[stage], classifier.labels
+    )
+
+    def classify(batch: Sequence[Item]) -> None:
+        for part in classifier.batches(batch, stage):
+            watched.classify(part)
+
+    classify(items[:batch_size])
     stopwatch.seconds.clear()
     reading = {"cell": 0.0, "head": 0.0}
     if device:
@@ -93,7 +97,7 @@ def time_split_ms(
         reading = device.meter.seconds
     began = time.perf_counter()
     for start in range(0, len(items), batch_size):
-        watched.predict_batch(items[start : start + batch_size], stage)
+        classify(items[start : start + batch_size])
     total = time.perf_counter() - began
     if device:
         device.meter = Meter()

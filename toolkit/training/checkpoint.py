@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from toolkit.runtime.atomic import atomic_file
+from toolkit.runtime.bundle.atomic import atomic_file
 from toolkit.runtime.errors import InputError
 
 

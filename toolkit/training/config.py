@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from toolkit.runtime.bundle.manifest import HeadKind, Shuttles, Task, Window
+from toolkit.runtime.core.scheme import Size, Unit
 from toolkit.runtime.errors import InputError
-from toolkit.runtime.manifest import HeadKind, Shuttles, Size, Task, Unit, Window
 
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Positive = Annotated[int, Meta(ge=1)]
@@ -22,12 +23,13 @@ class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     strategy: Literal["threshold", "decision"] = "threshold"
     unit: Unit | None = None
     ngrams: Annotated[int, Meta(ge=1, le=8)] | None = None
+    min_texts: Positive = 2  # distinct texts that must hold a word or n-gram for it to get a weight
     R: Window | None = None
     K: Annotated[int, Meta(ge=1, le=1000)] | None = None
     N: Shuttles | None = None
 
     layers: Annotated[int, Meta(ge=1, le=2)] = 1
-    hidden: Size = 128
+    hidden: Size | None = None
     embedding: Size = 128
     vocabulary: Positive = 20_000
     embeddings: str | None = None  # a word2vec or GloVe file, or a Hugging Face model
@@ -68,6 +70,7 @@ _FU_AND_MA = {
     "rollouts": 4,
     "unit": "word",
     "embedding": 300,
+    "hidden": 128,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -86,7 +89,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "task": "cloze",
         "gate": "none",
     },
-    "sst2": {"gate": "mlp", "reader": "lstm", "unit": "word"},
+    "sst2": {"gate": "mlp", "reader": "lstm", "unit": "word", "hidden": 128},
 }
 
 

@@ -7,17 +7,19 @@ import numpy as np
 import scipy.special
 
 from toolkit.data.examples import Examples
-from toolkit.runtime.encoding import Encoded, Tokenizer
+from toolkit.runtime.core.gate import NgramGate
+from toolkit.runtime.core.tokenizer import Encoded, Tokenizer
 from toolkit.runtime.question import Item
 
 _ENCODE_ROWS = 2000
 
 
 class Corpus(NamedTuple):
+    items: Sequence[Item]
     texts: Encoded
     answers: np.ndarray  # the right class or candidate; the teacher's choice for unlabelled text
     weights: np.ndarray
-    keys: np.ndarray  # equal for duplicates
+    keys: np.ndarray  # equal for duplicates, and for the pieces of one unlabelled text
     soft: np.ndarray | None = None  # [row, class] probabilities to learn in place of `answers`
 
     @property
@@ -26,7 +28,10 @@ class Corpus(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Corpus":
         soft = None if self.soft is None else self.soft[rows]
-        return Corpus(self.texts.take(rows), self.answers[rows], self.weights[rows], self.keys[rows], soft)
+        items = [self.items[row] for row in rows.tolist()]
+        return Corpus(
+            items, self.texts.take(rows), self.answers[rows], self.weights[rows], self.keys[rows], soft
+        )
 
     def targets(self, classes: int) -> np.ndarray:
         return (
@@ -44,9 +49,9 @@ class Corpus(NamedTuple):
         return self.keys % np.uint64(count)
 
 
-def encode_all(tokenizer: Tokenizer, items: Sequence[Item]) -> Encoded:
+def encode_all(encoder: Tokenizer | NgramGate, items: Sequence[Item]) -> Encoded:
     return Encoded.join(
-        [tokenizer.encode(items[at : at + _ENCODE_ROWS]) for at in range(0, len(items), _ENCODE_ROWS)]
+        [encoder.encode(items[at : at + _ENCODE_ROWS]) for at in range(0, len(items), _ENCODE_ROWS)]
     )
 
 
@@ -57,4 +62,4 @@ def make_corpus(
     weights = (
         np.array(class_weights, np.float32)[answers] if class_weights else np.ones(len(answers), np.float32)
     )
-    return Corpus(encode_all(tokenizer, examples.items), answers, weights, examples.keys())
+    return Corpus(examples.items, encode_all(tokenizer, examples.items), answers, weights, examples.keys())

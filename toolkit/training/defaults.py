@@ -2,49 +2,56 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 import msgspec
 import numpy as np
-import scipy.sparse
 
 from toolkit.models.spec import ModelSpec
-from toolkit.runtime.encoding import Tokenizer
-from toolkit.runtime.hashing import ID_SPACE
-from toolkit.runtime.manifest import GateSpec, PassSpec, ReaderSpec, Unit
-from toolkit.runtime.ragged import Ragged
-from toolkit.runtime.tokenizer import words_of
+from toolkit.runtime.bundle import store
+from toolkit.runtime.bundle.manifest import PassSpec, ReaderSpec
+from toolkit.runtime.core.gate import GateSpec
+from toolkit.runtime.core.scheme import Unit
+from toolkit.runtime.core.tokenizer import Tokenizer
 from toolkit.training.config import TrainConfig
 from toolkit.training.corpus import Corpus
+from toolkit.training.features import counts_matrix, texts_holding
+from toolkit.training.heads import FITTINGS
+from toolkit.training.run import RunIndex
 
 _OWN_ROW_TEXTS = 3  # distinct texts that a token must be in to get an embedding of its own
 _LONGEST_WORD = 20  # characters
+_MANY_CLASSES = 16
 _WINDOW = {"word": 32, "character": 128, "sentence": 1}
 
 
 def choose_unit(texts: Sequence[str]) -> Unit:
     """Words, unless the texts do not divide into any: letters that run on without spaces, say."""
     sample = texts[:: math.ceil(len(texts) / 2000)]
+    words_of = Tokenizer(unit="word").words_of
     sizes = np.array([len(word) for text in sample for word in words_of(text[:2000])])
     return "character" if sizes[sizes > _LONGEST_WORD].sum() > sizes.sum() / 3 else "word"
 
 
-def counts_matrix(rows: Ragged, columns: int) -> scipy.sparse.csr_matrix:
-    """How often each value occurs in each row."""
-    ones = np.ones(len(rows.values), np.float32)
-    counts = scipy.sparse.csr_matrix((ones, rows.values, rows.offsets), (rows.rows, columns), copy=True)
-    counts.sum_duplicates()
-    return counts
-
-
 def fit_tokenizer(corpus: Corpus, config: TrainConfig) -> Tokenizer:
     assert config.unit is not None
-    distinct = corpus.texts.tokens.take(np.unique(corpus.keys, return_index=True)[1])
-    texts_with = np.bincount(counts_matrix(distinct, ID_SPACE).indices, minlength=ID_SPACE)
-    common = np.flatnonzero(texts_with >= _OWN_ROW_TEXTS)
-    kept = common[np.argsort(-texts_with[common], kind="stable")[: config.vocabulary]]
+    keys, counts = counts_matrix(corpus.texts.tokens)
+    texts_with = texts_holding(counts, corpus)
+    common = np.flatnonzero(texts_with >= max(_OWN_ROW_TEXTS, config.min_texts))
+    kept = keys[common[np.argsort(-texts_with[common], kind="stable")[: config.vocabulary]]]
     # Cloze must tell apart names that it has never seen; elsewhere one row for all rare words does best.
     shared = 4096 if config.task == "cloze" else 1
     return Tokenizer(unit=config.unit, vocabulary=tuple(sorted(kept.tolist())), shared_rows=shared)
+
+
+def _hidden_units(config: TrainConfig, train: Corpus) -> int:
+    """A cell of 64 takes little over half the time of one of 128, which pays only where there is more to learn."""
+    if config.warm_start:
+        return store.read(Path(config.warm_start), RunIndex)[0].model.reader.hidden
+    demanding = (
+        config.teacher or config.embeddings or config.task == "cloze" or train.answers.max() >= _MANY_CLASSES
+    )
+    return 128 if demanding else 64
 
 
 def complete(config: TrainConfig, train: Corpus, held_out: Corpus) -> TrainConfig:
@@ -61,9 +68,10 @@ def complete(config: TrainConfig, train: Corpus, held_out: Corpus) -> TrainConfi
     steps = 1500 * max(math.log(train.answers.max() + 1, 4), 1)  # more classes take longer to tell apart
     chosen = {
         "R": R,
-        "K": 32 if config.head == "guided" else 2 * R,
+        "K": FITTINGS[config.head].longest_move(R),
         "N": int(np.clip(round(long_text / R / 3), 2, 12)),
         "ngrams": 5 if config.unit == "character" else 2,
+        "hidden": config.hidden or _hidden_units(config, train),
         "batch_size": batch_size,
         "epochs": int(np.clip(math.ceil(steps * batch_size / train.rows), 3, 12)),
     }
@@ -71,7 +79,7 @@ def complete(config: TrainConfig, train: Corpus, held_out: Corpus) -> TrainConfi
 
 
 def model_spec(config: TrainConfig, labels: tuple[str, ...], gate: GateSpec | None) -> ModelSpec:
-    assert config.R is not None and config.K is not None and config.N is not None
+    assert config.R is not None and config.K is not None and config.N is not None and config.hidden
     head = None if config.reader == "lstm" else config.head
     suffixes = ("", "_reverse") if config.reader == "bijump" else ("",)
     walks = tuple(

@@ -3,6 +3,7 @@
 import hashlib
 import io
 from collections.abc import Callable
+from itertools import compress
 from typing import NamedTuple
 
 import msgspec
@@ -10,14 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from toolkit.data import read_texts
+from toolkit.data import read_texts, text_keys
 from toolkit.data.examples import Examples
 from toolkit.models.teacher import Teacher
-from toolkit.runtime.atomic import atomic_file
+from toolkit.runtime.bundle.atomic import atomic_file
 from toolkit.runtime.cache import cache_home
-from toolkit.runtime.cascade import softmax
 from toolkit.runtime.errors import needs_extra
 from toolkit.runtime.progress import Progress
+from toolkit.runtime.stages.cascade import softmax
 from toolkit.training.fitting import Job, fit
 from toolkit.training.pieces import cut_into_pieces
 from toolkit.training.rows import Rows
@@ -32,6 +33,7 @@ _FINE_TUNING = {"learning_rate": 5e-5, "batch_size": 16, "anneal": True}
 class Lesson(NamedTuple):
     examples: Examples  # the training rows, then the unlabelled pieces with the teacher's labels
     soft: np.ndarray
+    keys: np.ndarray  # the digest of the user's text that each row is, or is a piece of
     files: dict[str, bytes]  # the teacher itself, for the run
 
 
@@ -94,12 +96,13 @@ def _cached_logits(teacher: Teacher, identity: bytes, texts: list[str], progress
 def teach(rows: Rows, job: Job) -> Lesson:
     config, held_out = job.config, rows.held_out.as_dataset().texts
     assert config.teacher is not None
-    pieces = []
+    pieces, keys = [], rows.train.keys()
     if config.unlabelled:
         lengths = np.array([len(text) for text in held_out])
-        raw = Examples(list(cut_into_pieces(read_texts(config.unlabelled), lengths, config.seed)), None)
-        known = np.concatenate([rows.held_out.keys(), rows.train.keys()])
-        pieces = raw.take(np.flatnonzero(~np.isin(raw.keys(), known))).as_dataset().texts
+        sources = cut_into_pieces(read_texts(config.unlabelled), lengths, config.seed)
+        new = ~np.isin(text_keys(sources), np.append(rows.held_out.keys(), keys))
+        pieces = list(compress(sources, new))
+        keys = np.append(keys, np.array([sources[piece] for piece in pieces], np.uint64))
         job.progress.note(f"Unlabelled text: {len(pieces):,} pieces.")
 
     torch.manual_seed(config.seed)
@@ -121,4 +124,4 @@ def teach(rows: Rows, job: Job) -> Lesson:
     soft[:labelled] *= 1 - _TRUE_LABEL_SHARE
     soft[np.arange(labelled), rows.train.answers(rows.labels)] += _TRUE_LABEL_SHARE
     labels = [*(rows.train.labels or ()), *(rows.labels[index] for index in soft[labelled:].argmax(axis=1))]
-    return Lesson(Examples(list(texts), labels), soft, files)
+    return Lesson(Examples(list(texts), labels), soft, keys, files)

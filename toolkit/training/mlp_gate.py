@@ -22,7 +22,7 @@ def fit_mlp_gate(gate: MlpGate, train: Corpus, held_out: Corpus, job: Job, tunin
         return (losses * losses.new_tensor(batch.weights)).mean()
 
     def judge() -> tuple[float, str]:
-        logits = gate.scores(held_out.texts.tokens).logits
+        logits = gate.scores(held_out.items, held_out.texts.tokens).logits
         value = calibrated_loss(logits, held_out.answers, held_out.weights)
         return (
             -value,
@@ -40,7 +40,7 @@ def fit_decision(gate: MlpGate, reader: Reader, unseen: Corpus, held_out: Corpus
     def outcomes(corpus: Corpus) -> tuple[Tensor, np.ndarray, np.ndarray]:
         with torch.no_grad():
             hidden = gate.hidden(corpus.texts.tokens)
-        logits = gate.scores(corpus.texts.tokens).logits, trace(reader, corpus.texts).logits
+        logits = gate.scores(corpus.items, corpus.texts.tokens).logits, trace(reader, corpus.texts).logits
         return hidden, logits[0].argmax(axis=1) == corpus.answers, logits[1].argmax(axis=1) == corpus.answers
 
     hidden, gate_right, reader_right = outcomes(unseen)

@@ -6,23 +6,35 @@ import numpy as np
 import torch
 
 from toolkit.models.gates import LinearGate, MlpGate
-from toolkit.models.heads import GuidedHead
 from toolkit.models.model import Model
 from toolkit.runtime import InputError
-from toolkit.runtime.encoding import Tokenizer
-from toolkit.runtime.manifest import GateSpec
-from toolkit.training.corpus import Corpus
+from toolkit.runtime.core.gate import GateSpec
+from toolkit.runtime.core.tokenizer import Tokenizer
+from toolkit.training.corpus import Corpus, encode_all
 from toolkit.training.defaults import model_spec
+from toolkit.training.features import find_features
 from toolkit.training.fitting import Job
-from toolkit.training.linear_gate import FittedGate, cross_fitted_evidence, fit_linear_gate
+from toolkit.training.heads import FITTINGS
+from toolkit.training.linear_gate import fit_linear_gate
 from toolkit.training.mlp_gate import fit_decision, fit_mlp_gate
-from toolkit.training.reader import fit_reader, fit_stopping
+from toolkit.training.reader import fit_reader
 from toolkit.training.run import Run
 
 _DECISION_FOLDS = 5  # one of them, 20% of the rows, is kept for the decision network
 
 
-def _warm_start(model: Model, path: str) -> None:
+def _rows_in_both(model: Model, donor: Model, train: Corpus) -> tuple[np.ndarray, np.ndarray]:
+    """The embedding rows that the two give the same token. Their keys differ if their formats do."""
+    ours, theirs = train.texts.tokens, encode_all(donor.tokenizer, train.items).tokens
+    alike = np.flatnonzero(ours.lengths == theirs.lengths)
+    rows, first = np.unique(model.tokenizer.rows_of(ours.take(alike).values), return_index=True)
+    donors = donor.tokenizer.rows_of(theirs.take(alike).values[first])
+    own = (rows >= model.tokenizer.shared_rows) & (donors >= donor.tokenizer.shared_rows)
+    shared = np.arange(min(model.tokenizer.shared_rows, donor.tokenizer.shared_rows))
+    return np.append(shared, rows[own]), np.append(shared, donors[own])
+
+
+def _warm_start(model: Model, path: str, train: Corpus) -> None:
     """Copy the word vectors, the cell and the task head of another run's first pass into every pass."""
     donor, reader = Run.load(Path(path)).model, model.reader
     shapes = {
@@ -33,10 +45,7 @@ def _warm_start(model: Model, path: str) -> None:
         raise InputError(
             f"--warm-start needs a run with the same labels, unit and sizes, and {path} is not one."
         )
-    known = np.intersect1d(donor.tokenizer.vocabulary, model.tokenizer.vocabulary).astype(np.int64)
-    ours, theirs = (
-        np.append(np.arange(m.tokenizer.shared_rows), m.tokenizer.rows_of(known)) for m in (model, donor)
-    )
+    ours, theirs = _rows_in_both(model, donor, train)
     reader.embedding.weight.data[ours] = donor.reader.embedding.weight.data[theirs]
     for cell in reader.cells:
         cell.load_state_dict(donor.reader.cell(0).state_dict())
@@ -45,19 +54,6 @@ def _warm_start(model: Model, path: str) -> None:
         reader.cells
     )
     reader.answer.linear.load_state_dict(answer)
-
-
-def _guide(model: Model, fitted: FittedGate, train: Corpus, job: Job) -> Corpus:
-    """The training rows with the evidence that a guided head will be given."""
-    head, spec = model.reader.head(0), model.spec.reader
-    assert isinstance(head, GuidedHead)
-    lengths, texts = train.texts.units.lengths, model.guide(train.texts)
-    if np.mean(lengths > spec.R) > 0.05:  # or else hardly any text has a second window to choose
-        job.progress.note("gate: cross-fitting its evidence")
-        texts = texts._replace(evidence=cross_fitted_evidence(train, fitted))
-    assert texts.evidence is not None
-    head.evidence_unit.fill_(max(float(texts.evidence.values.sum()), 1.0) / max(lengths.sum(), 1) * spec.R)
-    return train._replace(texts=texts)
 
 
 def _fit_networks(model: Model, train: Corpus, held_out: Corpus, job: Job, tuning: bool = False) -> None:
@@ -78,24 +74,22 @@ def fit_model(
     gate = GateSpec(kind="mlp") if config.gate == "mlp" else None
     if config.gate == "ngram":
         assert config.ngrams is not None
-        fitted = fit_linear_gate(train, held_out, len(labels), config.ngrams, job.progress)
-        gate = fitted.scorer.spec
+        features = find_features(train, tokenizer, config.ngrams, config.min_texts)
+        fitted = fit_linear_gate(features, tokenizer, train, held_out, len(labels), job.progress)
+        gate = fitted.gate.spec
 
     torch.manual_seed(config.seed)
     model = Model(model_spec(config, labels, gate), tokenizer)
     for part in (model.reader, model.gate):
         if isinstance(part, LinearGate) and fitted:
-            part.table.copy_(torch.tensor(fitted.scorer.table))
+            part.load_state_dict({name: torch.from_numpy(x) for name, x in fitted.gate.arrays.items()})
         elif part is not None and not isinstance(part, LinearGate):
             part.embedding.weight.data += torch.from_numpy(vectors)
     if config.warm_start:
-        _warm_start(model, config.warm_start)
-    guided = model.spec.reader.head == "guided"
-    if guided and fitted:
-        train, held_out = (
-            _guide(model, fitted, train, job),
-            held_out._replace(texts=model.guide(held_out.texts)),
-        )
+        _warm_start(model, config.warm_start, train)
+    fitting = FITTINGS[model.spec.reader.head]
+    train = fitting.prepare(model.reader, fitted, train, job)
+    held_out = held_out._replace(texts=encode_all(model.encoder(), held_out.items))
     model.to(config.device)
 
     if isinstance(model.gate, MlpGate) and model.gate.decision:
@@ -107,6 +101,5 @@ def fit_model(
         _fit_networks(model, train, held_out, job, tuning=True)
     else:
         _fit_networks(model, train, held_out, job)
-    if guided:
-        fit_stopping(model.reader, held_out, config.token_cost)
+    fitting.finish(model.reader, held_out, job)
     return model.cpu().eval()

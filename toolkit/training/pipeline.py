@@ -14,16 +14,17 @@ import torch
 
 from toolkit.calib.fitting import Goal, fit_cascade
 from toolkit.data.examples import Examples, Source, read_examples
+from toolkit.data.seen import SEEN_FILE, seen_bytes
 from toolkit.models.model import Model
-from toolkit.runtime import InputError, store
-from toolkit.runtime.bundle import SEEN_FILE, TOKENIZER_FILE
-from toolkit.runtime.encoding import Tokenizer
-from toolkit.runtime.manifest import StageSpec
+from toolkit.runtime import InputError
+from toolkit.runtime.bundle import TOKENIZER_FILE, store
+from toolkit.runtime.bundle.manifest import StageSpec
+from toolkit.runtime.core.tokenizer import Tokenizer
 from toolkit.runtime.progress import Progress
 from toolkit.training import defaults
 from toolkit.training.checkpoint import Checkpoint
 from toolkit.training.config import TrainConfig, make_config
-from toolkit.training.corpus import Corpus, make_corpus
+from toolkit.training.corpus import Corpus, encode_all, make_corpus
 from toolkit.training.fitting import Job, repeatable
 from toolkit.training.networks import fit_model
 from toolkit.training.pretrained import overlay_pretrained
@@ -69,14 +70,14 @@ def _fingerprint(config: TrainConfig, rows: Rows) -> str:
 
 def _fit(rows: Rows, job: Job) -> tuple[Model, Corpus, dict[str, bytes], TrainConfig]:
     """The model, the held-out rows encoded, the teacher's files if there is one, and the settings used."""
-    config, examples, soft = job.config, rows.train, None
+    config, examples, plain = job.config, rows.train, Tokenizer(unit=job.config.unit or "word")
     files: dict[str, bytes] = {}
+    taught: dict[str, Any] = {}
     if config.teacher:
         from toolkit.training.distilling import teach
 
-        examples, soft, files = teach(rows, job)
-    plain = Tokenizer(unit=config.unit or "word")
-    corpus = make_corpus(examples, plain, rows.labels, rows.class_weights)._replace(soft=soft)
+        examples, taught["soft"], taught["keys"], files = teach(rows, job)
+    corpus = make_corpus(examples, plain, rows.labels, rows.class_weights)._replace(**taught)
     held_out = make_corpus(rows.held_out, plain, rows.labels, rows.class_weights)
     config = defaults.complete(config, corpus, held_out)
     tokenizer = defaults.fit_tokenizer(corpus, config)
@@ -93,7 +94,7 @@ def _files(model: Model, train: Examples, held_out: Examples) -> dict[str, bytes
         WEIGHTS_FILE: safetensors.torch.save(model.state_dict()),
         TOKENIZER_FILE: msgspec.json.encode(model.tokenizer),
         HELD_OUT_FILE: held_out.to_json(),
-        SEEN_FILE: np.unique(train.keys().astype("<u4")).tobytes(),
+        SEEN_FILE: seen_bytes(train),
     }
 
 
@@ -129,7 +130,7 @@ def train(
     with repeatable(config):
         model, held_out, files, config = _fit(rows, Job(config, progress, checkpoint))
 
-    scores, _ = model.scores(held_out.texts)
+    scores, _ = model.scores(held_out.items, encode_all(model.encoder(), held_out.items))
     stages = [StageSpec(name="reader")]
     if model.gate is not None:
         stages.insert(0, StageSpec(name="gate", rule="decision" if model.spec.decision else "confidence"))

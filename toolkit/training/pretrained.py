@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from toolkit.runtime import InputError
-from toolkit.runtime.encoding import Tokenizer
-from toolkit.runtime.tokenizer import words_of
+from toolkit.runtime.core.tokenizer import Tokenizer
 from toolkit.training.vectors import SPREAD
 
 _FILE_SUFFIXES = (".txt", ".vec", ".bin", ".gz")
@@ -77,7 +76,7 @@ def overlay_pretrained(vectors: np.ndarray, source: str, tokenizer: Tokenizer, t
     """Replace the vectors of the words that `source` has, and count them. Wider vectors are reduced by PCA."""
     if tokenizer.unit == "character":
         raise InputError("--embeddings gives word vectors, but this model reads characters.")
-    words = sorted({word for text in texts for word in words_of(text)})
+    words = sorted({word for text in texts for word in tokenizer.words_of(text)})
     rows = dict(zip(words, tokenizer.rows_of(tokenizer.encode_texts(words).values).tolist(), strict=True))
     words = [word for word in words if rows[word] >= tokenizer.shared_rows]
     is_file = Path(source).is_file() or source.endswith(_FILE_SUFFIXES)

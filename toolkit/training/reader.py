@@ -4,17 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from toolkit.calib.mixing import calibrated_loss, fit_weights
-from toolkit.models.heads import NEVER, GuidedHead, stopping_confidence
-from toolkit.models.model import by_length, trace
+from toolkit.calib.mixing import calibrated_loss
+from toolkit.models.model import trace
 from toolkit.models.reader import Reader, Rollout
-from toolkit.runtime.cascade import softmax
 from toolkit.training.corpus import Corpus
 from toolkit.training.fitting import Job, cross_entropy, fit
 
 _BASELINE_MEMORY = 0.95
-_STOP_LEVELS = (0.6, 0.7, 0.75, 0.8, 0.825, 0.85, 0.875, 0.9, 0.93, 0.95, 0.965, 0.98, 0.99, 0.995, 0.999)
-_FEWEST_STOP_ROWS = 100
 
 
 class _Learner(nn.Module):
@@ -82,43 +78,3 @@ def fit_reader(reader: Reader, train: Corpus, held_out: Corpus, job: Job, tuning
         tuning=tuning,
         chance=train.chance_loss(),
     )
-
-
-@torch.no_grad()
-def _answers_by_window(reader: Reader, corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
-    """Logits [text, window, class] and tokens read so far [text, window]; both stand still once a text ends."""
-    windows = reader.spec.N + 1
-    logits = np.zeros((corpus.rows, windows, reader.answer.linear.out_features), np.float32)
-    read = np.zeros((corpus.rows, windows))
-    for rows in by_length(corpus.texts):
-        rollout: Rollout = reader(corpus.texts.take(rows))
-        read[rows] = (rollout.windows.ends - rollout.windows.starts).cumsum(axis=1)
-        for step, (live, output) in enumerate(rollout.progress):
-            logits[rows[live.cpu().numpy()], step:] = reader.answer(output).cpu().numpy()[:, None]
-    return logits, read
-
-
-def fit_stopping(reader: Reader, held_out: Corpus, token_cost: float) -> None:
-    """Choose the confidence at which a guided reader stops: the best accuracy less the cost of its tokens.
-
-    This needs held-out rows, since the reader is too sure of its own. An early answer's accuracy is taken to
-    be its calibrated probability after the last window, which is far less noisy than counting mistakes.
-    """
-    head = reader.head(0)
-    assert isinstance(head, GuidedHead) and held_out.texts.gate_logits is not None
-    head.sure_enough.fill_(NEVER)
-    if held_out.rows < _FEWEST_STOP_ROWS:
-        return
-    logits, read = _answers_by_window(reader.eval(), held_out)
-    belief = softmax(logits[:, -1] * fit_weights([logits[:, -1]], held_out.answers, held_out.weights)[0])
-    gate_logits = torch.from_numpy(held_out.texts.gate_logits.values)[:, None]
-    confidence = stopping_confidence(torch.from_numpy(logits), gate_logits).numpy()
-    confidence[:, -1] = NEVER
-    texts, tokens = np.arange(held_out.rows), max(len(held_out.texts.tokens.values), 1)
-
-    def worth(level: float) -> float:
-        stop = (confidence >= level).argmax(axis=1)
-        accuracy = np.average(belief[texts, logits[texts, stop].argmax(axis=1)], weights=held_out.weights)
-        return accuracy - token_cost * read[texts, stop].sum() / tokens
-
-    head.sure_enough.fill_(max((NEVER, *_STOP_LEVELS), key=worth))

@@ -9,10 +9,10 @@ import safetensors.torch
 from toolkit.data.examples import Examples
 from toolkit.models.model import Model
 from toolkit.models.spec import ModelSpec
-from toolkit.runtime import BundleError, store
-from toolkit.runtime.bundle import TOKENIZER_FILE
-from toolkit.runtime.encoding import Tokenizer
-from toolkit.runtime.manifest import StageSpec
+from toolkit.runtime import BundleError
+from toolkit.runtime.bundle import TOKENIZER_FILE, store
+from toolkit.runtime.bundle.manifest import StageSpec
+from toolkit.runtime.core.tokenizer import Tokenizer
 
 WEIGHTS_FILE = "weights.safetensors"
 HELD_OUT_FILE = "held_out.json"
@@ -21,7 +21,6 @@ HELD_OUT_FILE = "held_out.json"
 class RunIndex(store.Index, frozen=True, kw_only=True):
     KIND = "run"
     FILE = "run.json"
-    VERSION = 2
 
     model_id: str
     model: ModelSpec

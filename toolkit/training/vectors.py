@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse
 import torch
 
-from toolkit.runtime.encoding import Tokenizer
+from toolkit.runtime.core.tokenizer import Tokenizer
 from toolkit.runtime.ragged import Ragged
 from toolkit.training.corpus import Corpus
 

@@ -1,0 +1,150 @@
+"""The contents of a bundle's `manifest.json`. Runs describe their models with the same parts."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from toolkit.runtime.bundle.store import FileName, Index
+from toolkit.runtime.core.gate import Count, GateSpec, Weight
+from toolkit.runtime.core.scheme import Size
+
+MAX_WINDOW = 4096
+MAX_SHUTTLES = 1000
+
+Task = Literal["classify", "cloze"]
+StageName = Literal["gate", "reader", "teacher"]
+Target = Literal["cpu", "gpu"]
+Precision = Literal["fp32", "fp16", "int8"]
+HeadKind = Literal["paper", "guided"]
+
+Window = Annotated[int, Meta(ge=1, le=MAX_WINDOW)]
+Shuttles = Annotated[int, Meta(ge=0, le=MAX_SHUTTLES)]
+
+
+class TensorSpec(Struct, frozen=True, kw_only=True):
+    """A graph's input or output. A name in `shape` is a size that varies; `batch` comes first if at all."""
+
+    dtype: Literal["float32", "float16", "int32", "int64", "bool"]
+    shape: tuple[int | str, ...]
+
+
+class WeightSpec(Struct, frozen=True, kw_only=True):
+    """Where one of a graph's initializers lies in `weights.bin`."""
+
+    dtype: Literal["float32", "float16", "int8", "int32", "int64", "bool"]
+    shape: tuple[Count, ...]
+    offset: Count
+
+
+class GraphSpec(Struct, frozen=True, kw_only=True):
+    """An output called `next_x` is the new value of the input `x`."""
+
+    file: FileName
+    inputs: dict[str, TensorSpec]
+    outputs: dict[str, TensorSpec]
+    weights: dict[str, WeightSpec] = {}
+
+
+class PassSpec(Struct, frozen=True, kw_only=True):
+    """One walk over the text. Without a head it reads everything."""
+
+    cell: str
+    head: str | None = None
+    reverse: bool = False
+    prefix: bool = False  # read the cloze query first
+
+
+class ReaderSpec(Struct, frozen=True, kw_only=True):
+    passes: Annotated[tuple[PassSpec, ...], Meta(min_length=1)]
+    head: HeadKind | None
+    R: Window
+    K: Size
+    N: Shuttles
+    layers: Annotated[int, Meta(ge=1, le=8)]
+    hidden: Size
+    pinned: Literal[0, 2] = 0  # extra hidden units, held at +1 and -1, that fix int8's dynamic range
+    width: Size = 1024  # the most tokens that one call of the cell reads
+
+
+class StageSpec(Struct, frozen=True, kw_only=True):
+    """How a stage's logits become probabilities, and when the cascade stops there."""
+
+    name: StageName
+    sharpness: Weight = 1.0  # 1 / temperature, for the stage's own answer
+    mix: tuple[Weight, ...] = (1.0,)  # weights of the logits of every stage so far, in the cascade
+    rule: Literal["confidence", "decision"] = "confidence"
+    threshold: Weight = 0.0  # answer here if the rule's certainty is at least this
+
+
+class CalibrationRecord(Struct, frozen=True, kw_only=True):
+    """How and where the stages were fitted."""
+
+    goal: str
+    rows: Count
+    precision: Precision
+    backend: str
+    device: str
+    accuracy: float | None  # on those rows; None if they had no labels
+    stage_share: dict[str, float]
+    notes: tuple[str, ...] = ()
+
+
+class Manifest(Index, frozen=True, kw_only=True):
+    KIND = "bundle"
+    FILE = "manifest.json"
+
+    model_id: str
+    task: Task
+    labels: tuple[str, ...]
+    text_columns: tuple[str, ...]
+    label_column: str | None
+    target: Target
+    precision: Precision
+    gate: GateSpec | None
+    reader: ReaderSpec
+    stages: Annotated[tuple[StageSpec, ...], Meta(min_length=1)]
+    graphs: dict[str, GraphSpec]
+    class_weights: tuple[
+        Annotated[float, Meta(gt=0)], ...
+    ] = ()  # in the order of `labels`, if trained with any
+    calibration: CalibrationRecord | None = None
+
+    @property
+    def runs_graphs(self) -> bool:
+        """Whether the cascade ever needs more than the core."""
+        return self.gate is None or self.gate.kind == "mlp" or self.stages[0].threshold > 0
+
+    def __post_init__(self) -> None:
+        names = [stage.name for stage in self.stages]
+        needed: set[str | None] = {"answer", *(name for name in names if name != "reader")}
+        needed |= {graph for walk in self.reader.passes for graph in (walk.cell, walk.head)}
+        linear = self.gate if self.gate and self.gate.kind == "ngram" else None
+        faults = {
+            "a graph is not listed": not needed <= {None, *self.graphs},
+            "the stages are out of order": names not in _STAGE_ORDERS,
+            "the gate and the stages disagree": ("gate" in names) != (self.gate is not None),
+            "a stage has the wrong number of mixing weights": any(
+                len(stage.mix) != position + 1 for position, stage in enumerate(self.stages)
+            ),
+            "the class weights and the labels disagree": len(self.class_weights) not in (0, len(self.labels)),
+            "the labels and the graphs disagree": self.task == "classify"
+            and any(
+                graph.outputs["logits"].shape[1:] != (len(self.labels),)
+                for graph in self.graphs.values()
+                if "logits" in graph.outputs
+            ),
+            "a guided reader has no n-gram gate": self.reader.head == "guided" and not linear,
+            "the labels are too few or repeated": self.task == "classify"
+            and not 2 <= len(self.labels) == len(set(self.labels)),
+            "the gate and the labels disagree": linear and len(linear.bias) != len(self.labels),
+            "a cloze model has more stages than its reader": self.task == "cloze" and len(names) > 1,
+            "the gate's buckets are not a power of two from 2 up": linear
+            and not linear.check_bits
+            and (linear.buckets < 2 or linear.buckets.bit_count() != 1),
+        }
+        for fault, found in faults.items():
+            if found:
+                raise ValueError(fault)
+
+
+_STAGE_ORDERS = (["reader"], ["gate", "reader"], ["gate", "reader", "teacher"])

@@ -1,0 +1,26 @@
+"""A bundle's stages, on one backend."""
+
+from toolkit.runtime.backends import Backend
+from toolkit.runtime.bundle import Bundle
+from toolkit.runtime.errors import BundleError
+from toolkit.runtime.stages.base import Stage
+from toolkit.runtime.stages.gate import GATES
+from toolkit.runtime.stages.reader import Reader
+from toolkit.runtime.stages.teacher import TeacherStage
+
+
+class Stages:
+    """`composed=False` keeps the reader to the Python loop."""
+
+    def __init__(self, bundle: Bundle, backend: Backend, *, composed: bool = True) -> None:
+        spec, self.tokenizer = bundle.manifest.gate, bundle.tokenizer()
+        try:
+            self.gate = spec and GATES[spec.kind](spec, bundle, self.tokenizer, backend)
+        except (KeyError, ValueError) as error:
+            raise BundleError(f"The bundle's gate does not fit its manifest: {error}.") from error
+        encoder = self.gate.encoder if self.gate else self.tokenizer
+        self.reader = Reader(bundle.manifest, self.tokenizer, encoder, backend, composed)
+        self.by_name: dict[str, Stage] = {"gate": self.gate} if self.gate else {}
+        self.by_name["reader"] = self.reader
+        if "teacher" in bundle.manifest.graphs:
+            self.by_name["teacher"] = TeacherStage(bundle, self.tokenizer, backend)

@@ -1,0 +1,50 @@
+"""The third stage, and its tokenizer, which training shares."""
+
+from typing import cast
+
+import numpy as np
+
+from toolkit.runtime.backends import Backend
+from toolkit.runtime.bundle import Bundle
+from toolkit.runtime.core.folding import normal_form
+from toolkit.runtime.core.tokenizer import Tokenizer
+from toolkit.runtime.errors import BundleError, needs_extra
+from toolkit.runtime.question import Item
+from toolkit.runtime.stages.base import Scored
+
+TEACHER_TOKENIZER_FILE = "teacher_tokenizer.json"
+
+
+class TeacherTokenizer:
+    """A Hugging Face `tokenizer.json` whose truncation is set to the model's longest input."""
+
+    def __init__(self, definition: bytes) -> None:
+        with needs_extra("teacher"):
+            import tokenizers
+
+        try:
+            self._tokenizer = tokenizers.Tokenizer.from_buffer(definition)
+        except Exception as error:  # the library raises nothing narrower
+            raise BundleError(f"The teacher's tokenizer cannot be read: {error}") from error
+
+    def pieces(self, text: str) -> list[list[int]]:
+        """The whole text, in as many inputs as it takes. Its logits are the mean of theirs, by length."""
+        encoding = self._tokenizer.encode(text.encode(errors="replace").decode().strip())
+        return [piece.ids or [0] for piece in (encoding, *encoding.overflowing)]
+
+
+class TeacherStage:
+    def __init__(self, bundle: Bundle, tokenizer: Tokenizer, backend: Backend) -> None:
+        self._own_tokenizer = TeacherTokenizer(bundle.files.get(TEACHER_TOKENIZER_FILE, b""))
+        self._tokenizer, self._backend = tokenizer, backend
+
+    def score(self, items: list[Item]) -> Scored:
+        """One input a call: the teacher's int8 ranges would otherwise depend on the rest of the batch."""
+        logits = []
+        for text in cast("list[str]", items):
+            pieces = self._own_tokenizer.pieces(normal_form(text))
+            parts = [
+                self._backend.call("teacher", {"ids": np.array([ids], np.int64)})[0][0] for ids in pieces
+            ]
+            logits.append(np.average(parts, axis=0, weights=[len(ids) for ids in pieces]))
+        return Scored(np.stack(logits), self._tokenizer.encode(items).tokens.lengths.tolist())
