@@ -25,6 +25,7 @@ flags = [] if os.name == "nt" else ["-O3", "-g0"]  # Debian's own -O2 leaves the
         "initializedcheck": CHECKED,
         "wraparound": False,
         "cdivision": True,
+        "binding": False,
     },
 )
 kernel.optional = True  # without a compiler, the modules run as they are

@@ -1,11 +1,13 @@
-"""How accurate the defaults are: on four public sets, on awkward variations of them, and with a teacher.
+"""How accurate the defaults are: on six public sets, on awkward variations of them, and with a teacher.
 
-python benchmarks/accuracy.py DATA_FOLDER [--out DIR] [--part defaults|reader|awkward|teacher]...
+python benchmarks/accuracy.py DATA_FOLDER [--out DIR] [--part defaults|unknown|reader|awkward|teacher]...
 """
 
 import argparse
 import lzma
+import random
 import re
+import string
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -32,7 +34,7 @@ def percent(share: float) -> str:
 
 def defaults(options: argparse.Namespace) -> str:
     rows = []
-    for name in ("imdb", "sst2", "ag_news", "rotten_tomatoes"):
+    for name in ("imdb", "sst2", "ag_news", "clinc150", "nsmc", "rotten_tomatoes"):
         classifier, test = (
             Classifier.load(default_bundle(options, name)),
             read_split(options.data, name, "test"),
@@ -52,6 +54,57 @@ def defaults(options: argparse.Namespace) -> str:
     return markdown_table(
         ["Set", "Cascade", "Gate", "Reader", "Passed on, %", "Calibration error of each", "MB"], rows
     )
+
+
+def _misspelt(text: str, slips: tuple[str, ...], rng: random.Random) -> str:
+    """With one of these slips in every third word."""
+    words = text.split()
+    for place in range(rng.randrange(3), len(words), 3):
+        if len(word := words[place]) > 1:
+            slip, letter = rng.choice(slips), rng.choice(string.ascii_lowercase)
+            at = rng.randrange(len(word) - (slip == "swapped"))
+            head, own, tail = word[:at], word[at], word[at + 1 :]
+            changed = {"swapped": tail[:1] + own + tail[1:], "dropped": tail, "doubled": own * 2 + tail}
+            changed |= {"wrong": letter + tail, "stray": letter + own + tail}
+            words[place] = head + changed[slip]
+    return " ".join(words)
+
+
+def _made_up(known: set[str], rng: random.Random) -> list[str]:
+    """Numbers, random letters and pronounceable words, a third each."""
+    makers = (
+        lambda: str(rng.randrange(10**3, 10**9)),
+        lambda: "".join(rng.choices(string.ascii_lowercase, k=rng.randint(4, 10))),
+        lambda: "".join(
+            rng.choice("bcdfghjklmnprstvwz") + rng.choice("aeiou") for _ in range(rng.randint(2, 5))
+        ),
+    )
+    return [word for word in (makers[turn % 3]() for turn in range(6000)) if word not in known][:5000]
+
+
+def unknown(options: argparse.Namespace) -> str:
+    """CLINC150 with typing slips, and words that training never saw."""
+    classifier, rng = Classifier.load(default_bundle(options, "clinc150")), random.Random(0)
+    train, test = (read_split(options.data, "clinc150", split).as_dataset() for split in ("train", "test"))
+    cases = {"clean": test}
+    for slips in (("swapped", "dropped", "doubled"), ("wrong", "stray")):
+        cases[" or ".join(slips)] = Dataset([_misspelt(text, slips, rng) for text in test.texts], test.labels)
+    stages = ("cascade", "gate")
+    rows = [
+        [
+            f"accuracy, {name}",
+            *(percent(evaluate(classifier, data, stage=stage).accuracy) for stage in stages),
+        ]
+        for name, data in cases.items()
+    ]
+    words = _made_up(
+        {word for text in train.texts for word in classifier.stages.tokenizer.words_of(text)}, rng
+    )
+    for times in (1, 10):
+        found = [classifier.predict_batch([f"{word} " * times for word in words], stage) for stage in stages]
+        counts = (sum(answer.confidence >= 0.8 for answer in answers) for answers in found)
+        rows.append([f"of {len(words):,} made-up words x {times}, those at 0.8 or more", *counts])
+    return markdown_table(["CLINC150", *stages], rows)
 
 
 def _never_stopping(path: Path) -> Classifier:
@@ -178,4 +231,4 @@ def teacher(options: argparse.Namespace) -> str:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, defaults, reader, awkward, teacher)
+    run_parts(__doc__, defaults, unknown, reader, awkward, teacher)

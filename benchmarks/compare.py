@@ -19,22 +19,22 @@ from common import arguments, default_bundle, markdown_table, read_split, rememb
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
-from toolkit.calib.candidates import candidates_for
-from toolkit.calib.scoring import score_every_stage
 from toolkit.calib.timing import device_name
 from toolkit.data import Dataset
 from toolkit.data.examples import Examples
 from toolkit.profiling.routing import RoutingAnalysis, analyse_routing
 from toolkit.runtime import Classifier
 
-SETS = {"imdb": "IMDB", "sst2": "SST-2", "ag_news": "AG News"}
+SETS = {"imdb": "IMDB", "sst2": "SST-2", "ag_news": "AG News", "clinc150": "CLINC150", "nsmc": "NSMC"}
 BATCH = 256
 ROUNDS = 7
 MOST_BATCHES_A_ROUND = 3
 SLOW_TEXTS = {"distilbert": 16, "tfidf": 128}  # timed one by one in each round
 DISTILBERT_ROWS = 2000
-OURS = {"toolkit": "ours", "jit": "ours with jit"}
-FASTTEXTS = {"strip": "fastText", "split": "fastText, punctuation kept"}
+FASTTEXTS = {"strip": "fastText", "split": "fastText, punctuation kept", "syllables": "fastText, by syllable"}
+NARROW = "fastText, 16 dimensions"
+WITH_DISTILBERT = ("imdb", "sst2", "ag_news")
+LONG_TEXTS = "imdb"  # the other sets' texts are read whole anyway
 
 
 @dataclass
@@ -54,14 +54,6 @@ class Entry:
         return [peers.strip_marks(text) for text in texts] if self.recipe[-1] == "none" else texts
 
 
-def matching_threshold(bundle: Path, test: Examples, accuracy: float) -> float:
-    """The point on our test curve that is cheapest among those at least this accurate, or else its best."""
-    classifier = Classifier.load(bundle)
-    options = candidates_for(classifier.bundle.manifest.stages, score_every_stage(classifier, test.items))
-    accuracies = options.right(test.answers(classifier.labels)).mean(axis=1)
-    return options.stages[np.flatnonzero(accuracies >= min(accuracy, accuracies.max()))[-1]][0].threshold
-
-
 def entries_for(options: argparse.Namespace, name: str, test: Examples) -> list[Entry]:
     folder, data = options.out / name, test.as_dataset()
     train, dev = (read_split(options.data, name, split).as_dataset() for split in ("train", "dev"))
@@ -75,34 +67,30 @@ def entries_for(options: argparse.Namespace, name: str, test: Examples) -> list[
         )
         return entry
 
-    models = {clean_up: tuning.tune_fasttext(folder, train, dev, clean_up) for clean_up in FASTTEXTS}
-    others = [scored(label, "fasttext", models[clean_up], clean_up) for clean_up, label in FASTTEXTS.items()]
+    clean_ups = [clean_up for clean_up in FASTTEXTS if clean_up != "syllables" or name == "nsmc"]
+    models = {clean_up: tuning.tune_fasttext(folder, train, dev, clean_up) for clean_up in clean_ups}
+    others = [scored(FASTTEXTS[clean_up], "fasttext", model, clean_up) for clean_up, model in models.items()]
     others += [
         scored("fastText, text cleaned beforehand", "fasttext", models["strip"], "none"),
         scored("fastText, quantised", "fasttext", models["strip"].with_suffix(".ftz"), "strip"),
         scored("TF-IDF, logistic regression", "tfidf", tuning.tune_tfidf(folder, train, dev)),
-        scored("DistilBERT, int8", "distilbert", tuning.tune_distilbert(folder, train), rows=DISTILBERT_ROWS),
     ]
+    if name == "clinc150":  # a little less accurate than with 64, and quicker
+        others.insert(
+            1, scored(NARROW, "fasttext", tuning.tune_fasttext(folder, train, dev, "strip", 16), "strip")
+        )
+    if name in WITH_DISTILBERT:
+        tuned = tuning.tune_distilbert(folder, train)
+        others.append(scored("DistilBERT, int8", "distilbert", tuned, rows=DISTILBERT_ROWS))
     if options.peers_only:
         return others
-    ours = default_bundle(options, name)
-    thresholds = {
-        peer.name: matching_threshold(ours, test, peer.accuracy) for peer in others[: len(FASTTEXTS)]
-    }
-    return [
-        scored("ours, default", "toolkit", ours),
-        scored("ours with jit, default", "jit", ours),
-        *(
-            scored(f"{name}, as accurate as {peer}", kind, ours, "cascade", threshold)
-            for peer, threshold in thresholds.items()
-            for kind, name in OURS.items()
-        ),
-        scored("ours, gate alone", "toolkit", ours, "gate"),
-        scored("ours, reader alone", "toolkit", ours, "reader"),
-        scored("ours, full read, int8", "toolkit", default_bundle(options, name, "lstm"), "reader"),
-        scored("ours, full read, fp32", "toolkit", default_bundle(options, name, "lstm", "fp32"), "reader"),
-        *others,
-    ]
+    bundle = default_bundle(options, name)
+    ours = [scored("ours, default", "toolkit", bundle)]
+    ours += [scored(f"ours, {stage} alone", "toolkit", bundle, stage) for stage in ("gate", "reader")]
+    for precision in ("int8", "fp32") if name == LONG_TEXTS else ():
+        full = default_bundle(options, name, "lstm", precision)
+        ours.append(scored(f"ours, full read, {precision}", "toolkit", full, "reader"))
+    return ours + others
 
 
 def take_turns(entries: list[Entry], texts: list[str], warm_up: list[str]) -> None:
@@ -180,11 +168,13 @@ def table(entries: list[Entry], texts: list[str]) -> str:
 def ratios(entries: list[Entry]) -> str:
     named = {entry.name: entry for entry in entries}
     pairs = [
-        (f"{name}, as accurate as {peer}", peer) for peer in FASTTEXTS.values() for name in OURS.values()
+        (ours, peer)
+        for ours in ("ours, gate alone", "ours, default")
+        for peer in (*FASTTEXTS.values(), NARROW)
     ]
+    pairs += [("ours, default", "DistilBERT, int8")]
     pairs += [
-        (name, "ours, full read, fp32")
-        for name in ("ours, full read, int8", "ours, reader alone", "ours, default")
+        (f"ours, {name}", "ours, full read, fp32") for name in ("full read, int8", "reader alone", "default")
     ]
     rows = [
         [
@@ -196,19 +186,19 @@ def ratios(entries: list[Entry]) -> str:
             ),
         ]
         for fast, slow in pairs
+        if slow in named
     ]
     return markdown_table(["Speed of", "over", "Single texts", "Batches"], rows)
 
 
 def draw(path: Path, results: dict[str, tuple[list[Entry], RoutingAnalysis]]) -> None:
-    figure = Figure((4.2 * len(results), 4), dpi=110, layout="constrained")
+    figure = Figure((2.9 * len(results) + 1, 3.8), dpi=110, layout="constrained")
     markers = {
         "ours, default": ("*", "#0072b2", 170),
-        "ours with jit, default": ("*", "#cc79a7", 170),
-        "ours with jit, as accurate as fastText": ("X", "#cc79a7", 55),
-        "ours, full read, fp32": ("o", "#56b4e9", 40),
+        "ours, gate alone": ("o", "#56b4e9", 45),
         "fastText": ("s", "#d55e00", 40),
         "fastText, punctuation kept": ("D", "#e69f00", 35),
+        "fastText, by syllable": ("v", "#cc79a7", 45),
         "TF-IDF, logistic regression": ("^", "#009e73", 45),
         "DistilBERT, int8": ("P", "#555555", 55),
     }
@@ -232,9 +222,12 @@ def draw(path: Path, results: dict[str, tuple[list[Entry], RoutingAnalysis]]) ->
         axes.set(title=SETS[name], xscale="log", xlabel="mean µs for one raw text")
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("test accuracy, %")
-    figure.legend(
-        *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
-    )
+    shown = {
+        label: mark
+        for axes in figure.axes
+        for mark, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(shown.values(), shown, loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(path)
 
 

@@ -58,7 +58,7 @@ def start(options: argparse.Namespace) -> str:
 
 def stream(options: argparse.Namespace) -> str:
     rows = []
-    for name in ("sst2", "ag_news"):
+    for name in ("sst2", "ag_news", "clinc150"):
         bundle, lines = default_bundle(options, name), distinct_lines(options, name, MILLION)
         classifier, turns = Classifier.load(bundle), []
         with tempfile.TemporaryDirectory() as folder:
@@ -106,8 +106,14 @@ def _gain_from_two(pair: list[Classifier], lines: list[str], size: int, stage: s
 
 
 def threads(options: argparse.Namespace) -> str:
-    rows, cases = [], list(itertools.product(("cascade", "reader"), (256, 4096)))
-    for name, count in (("imdb", 16_384), ("sst2", 32_768), ("ag_news", 65_536)):
+    rows, cases = [], list(itertools.product(("cascade", "reader"), (256, 1024)))
+    for name, count in (
+        ("imdb", 16_384),
+        ("sst2", 32_768),
+        ("ag_news", 65_536),
+        ("clinc150", 32_768),
+        ("nsmc", 65_536),
+    ):
         lines = distinct_lines(options, name, count)
         pair = [Classifier.load(default_bundle(options, name), threads=n) for n in (1, 2)]
         gains = [

@@ -33,7 +33,12 @@ def split_characters(text: str) -> str:
     return " ".join(text.lower().replace("\n", ""))
 
 
-CLEAN_UPS = {"strip": strip_marks, "split": split_marks, "characters": split_characters}
+CLEAN_UPS = {
+    "strip": strip_marks,
+    "split": split_marks,
+    "characters": split_characters,
+    "syllables": split_characters,
+}
 
 
 class System(NamedTuple):
@@ -79,24 +84,15 @@ def distilbert_system(path: str) -> System:
     return System(one, lambda texts: [one(text) for text in texts], list)
 
 
-def toolkit_system(path: str, stage: str = "cascade", threshold: str = "", jit: bool = False) -> System:
+def toolkit_system(path: str, stage: str = "cascade") -> System:
     from toolkit.runtime import Classifier
 
-    classifier = Classifier.load(path, jit=jit)
-    if threshold:
-        from msgspec.structs import replace
-
-        gate, *rest = classifier.bundle.manifest.stages
-        classifier = classifier.with_stages([replace(gate, threshold=float(threshold)), *rest])
+    classifier = Classifier.load(path)
     return System(
         lambda text: classifier.predict(text, stage),
         lambda texts: classifier.predict_batch(texts, stage),
         lambda predictions: [prediction.label for prediction in predictions],
     )
-
-
-def jit_system(path: str, stage: str = "cascade", threshold: str = "") -> System:
-    return toolkit_system(path, stage, threshold, jit=True)
 
 
 def load(kind: str, *arguments: str) -> System:

@@ -23,11 +23,13 @@ def accuracy(system: peers.System, data: Dataset) -> float:
     return float(np.mean(np.array(system.labels(system.many(data.texts))) == data.labels))
 
 
-def tune_fasttext(folder: Path, train: Dataset, dev: Dataset, clean_up: str) -> Path:
+def tune_fasttext(
+    folder: Path, train: Dataset, dev: Dataset, clean_up: str, dimensions: int | None = None
+) -> Path:
     """Writes the best model as `.bin`, and beside it the same model quantised, as `.ftz`."""
     import fasttext
 
-    path = folder / f"fasttext-{clean_up}.bin"
+    path = folder / f"fasttext-{clean_up}{dimensions or ''}.bin"
     if path.with_suffix(".ftz").exists():
         return path
     folder.mkdir(parents=True, exist_ok=True)
@@ -36,8 +38,8 @@ def tune_fasttext(folder: Path, train: Dataset, dev: Dataset, clean_up: str) -> 
         f"__label__{label} {clean(text)}\n" for text, label in zip(train.texts, train.labels, strict=True)
     )
     shape = {
-        "dim": 10 if len(set(train.labels)) < 10 else 64,
-        "wordNgrams": 5 if clean_up == "characters" else 2,
+        "dim": dimensions or (10 if len(set(train.labels)) < 10 else 64),
+        "wordNgrams": {"characters": 5, "syllables": 3}.get(clean_up, 2),
     }
     with tempfile.TemporaryDirectory() as scratch:
         source, trial = Path(scratch, "train.txt"), Path(scratch, "trial.bin")

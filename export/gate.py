@@ -44,8 +44,8 @@ def _look_up(graph: Graph, gate: LinearGate, keys: Value) -> tuple[Value, Value]
     multipliers, checks = key_arrays(spec, arrays)
     check, word = keys / np.int64(2 ** (KEY_BITS - CHECK_BITS)), np.int64(2**32)
     multiplier = graph.constant(multipliers, "multipliers")[check * np.int64(len(multipliers)) / word]
-    mixed = _remainder(_remainder(keys, spec.slot_bits) * multiplier.cast(np.int64), spec.slot_bits)
-    slots = mixed * np.int64(spec.buckets) / np.int64(2**spec.slot_bits)
+    mixed = _remainder(_remainder(keys, 32) * multiplier.cast(np.int64), 32)
+    slots = mixed * np.int64(spec.buckets) / np.int64(2**32)
     stored = graph.constant(checks, "checks")[slots].cast(np.int64) if spec.check_bits else check
     held = _remainder(stored, CHECK_BITS).op("Equal", check).cast(np.int32).op("Unsqueeze", axes(1))
     return graph.constant(arrays["table"], "table")[slots].cast(np.int32) * held, held

@@ -76,7 +76,7 @@ class Classifier:
     def predict(self, text: Item, stage: str = "cascade") -> Prediction:
         """Classify one text with the cascade, or get one stage's own answer."""
         router = self._routers.get(stage) or self._router(stage)
-        if answer := router.classify_text(text, inputs.MAX_CHARACTERS):
+        if (answer := router.classify_text(text)) is not None:
             return answer
         inputs.size_of(text, self.bundle.manifest.task)
         return router.classify([text])[0]

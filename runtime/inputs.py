@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from toolkit.runtime.bundle.manifest import Task
 from toolkit.runtime.core.kernel import text_sizes
 from toolkit.runtime.errors import InputError
-from toolkit.runtime.question import Item, Question
+from toolkit.runtime.question import MAX_CHARACTERS, Item, Question
 
-MAX_CHARACTERS = 10_000_000
 MAX_BATCH = 10_000_000
 MAX_CANDIDATES = 10_000
 
@@ -43,7 +42,7 @@ def checked(items: Iterable[Item], task: Task) -> tuple[list[Item], list[int]]:
     batch = items if type(items) is list else list(items)
     if len(batch) > MAX_BATCH:
         raise InputError(f"The batch has {len(batch):,} texts; the limit is {MAX_BATCH:,}. Send it in parts.")
-    if task == "classify" and (sizes := text_sizes(batch, MAX_CHARACTERS)) is not None:
+    if task == "classify" and (sizes := text_sizes(batch)) is not None:
         return batch, sizes
     sizes = []
     for position, item in enumerate(batch):

@@ -1,6 +1,8 @@
-"""The input of a cloze model."""
+"""What a classifier takes: a text, or a cloze model's question."""
 
 from dataclasses import dataclass
+
+MAX_CHARACTERS = 10_000_000  # in either
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from toolkit.runtime.backends.device import Device
 from toolkit.runtime.bundle.manifest import Manifest, TensorSpec
-from toolkit.runtime.inputs import MAX_CHARACTERS
+from toolkit.runtime.question import MAX_CHARACTERS
 
 FLAT = ("tokens", "units", "evidence")  # the texts end to end; shared by the frames of all batch sizes
 FLAT_CAPACITY = MAX_CHARACTERS + (1 << 16)

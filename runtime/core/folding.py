@@ -25,6 +25,7 @@ _TYPED_AS = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")  # what editors 
 # The ways in which normalisation composes two characters.
 MARK, _HANGUL_VOWEL, _HANGUL_FINAL = 1, 2, 4
 _HANGUL_SYLLABLES, _HANGUL_FINALS = range(0xAC00, 0xD7A4), 28
+_IDEOGRAPHS = range(0x4E00, 0xA000)
 _COMPOSING_PLANES = 0x20000
 
 
@@ -85,7 +86,7 @@ def _takes(point: int) -> int:
     return _HANGUL_VOWEL if 0x1100 <= point <= 0x1112 else MARK * (point in _composing()[0])
 
 
-def bonds_of(character: str) -> Bonds:
+def _bonds_of(character: str) -> Bonds:
     normal, parts = normal_form(character), unicodedata.normalize("NFKD", character)
     first_class = unicodedata.combining(parts[0])
     bases = [part for part in normal if not unicodedata.combining(part)]
@@ -105,3 +106,14 @@ def folded(character: str, scheme: Scheme, by_character: bool) -> bytes:
         return re.sub(r"\s", " ", text).encode(errors="surrogatepass")
     blank, standalone = _character_classes()
     return standalone.sub(r" \g<0> ", blank.sub(" ", text.translate(_TYPED_AS))).encode()
+
+
+def entry_of(point: int, scheme: Scheme, by_character: bool) -> bytes:
+    """What the kernel keeps for a character: its `Bonds`, then its folded bytes."""
+    character = chr(point)
+    if (
+        point in _HANGUL_SYLLABLES or point in _IDEOGRAPHS
+    ):  # there are thousands to meet, and no rule changes them
+        takes = _takes(point) if point in _HANGUL_SYLLABLES else 0
+        return bytes((0, 0, 0, takes, True)) + (character if by_character else f" {character} ").encode()
+    return bytes(_bonds_of(character)) + folded(character, scheme, by_character)

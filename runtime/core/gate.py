@@ -8,7 +8,6 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from toolkit.runtime.core.kernel import KeyTable, Scorer, Speller
-from toolkit.runtime.core.scheme import CHECK_BITS
 from toolkit.runtime.core.tokenizer import Encoded, Tokenizer
 from toolkit.runtime.question import Item
 from toolkit.runtime.ragged import Arrays, Ragged, offsets_of
@@ -40,11 +39,6 @@ class GateSpec(Struct, frozen=True, kw_only=True):
         """Two classes need only the difference of their scores."""
         return 1 if len(self.bias) == 2 else len(self.bias)
 
-    @property
-    def slot_bits(self) -> int:
-        """The low bits of a key that choose its slot."""
-        return CHECK_BITS if self.check_bits else self.buckets.bit_length() - 1
-
     def layout(self) -> dict[str, tuple[str, tuple[int, ...]]]:
         """The type and shape of each array, in the order in which they open `weights.bin`."""
         arrays = {
@@ -67,10 +61,10 @@ class GateSpec(Struct, frozen=True, kw_only=True):
 
 
 def key_arrays(spec: GateSpec, arrays: Arrays) -> tuple[np.ndarray, np.ndarray]:
-    """The table's multipliers and checks. Those of one without check bits let every key through."""
+    """The table's multipliers and checks. Those of one without check bits give every key its low bits as a slot."""
     if spec.check_bits:
         return arrays["multipliers"], arrays["checks"]
-    return np.ones(1, np.int32), np.zeros(spec.buckets, np.int32)
+    return np.array([2**32 // spec.buckets], np.uint32).view(np.int32), np.zeros(spec.buckets, np.int32)
 
 
 class NgramGate:
@@ -88,7 +82,7 @@ class NgramGate:
                 arrays["spelt_words"],
                 spec.any_edit_from,
             )
-        table = KeyTable(*key_arrays(spec, arrays), spec.slot_bits)
+        table = KeyTable(*key_arrays(spec, arrays))
         self.scorer = Scorer(tokenizer.cutter, table, arrays["table"], speller, spec)
 
     def logits(self, texts: Sequence[Item]) -> np.ndarray:

@@ -50,7 +50,7 @@ def train(
     strategy: Annotated[str | None, Option(help="threshold (the default) or decision.")] = None,
     unit: Annotated[str | None, Option(help="word, character or sentence.")] = None,
     ngrams: Annotated[
-        int | None, Option(help="The gate's longest n-gram: 2 for words, 5 for characters.")
+        int | None, Option(help="The gate's longest n-gram: 2 for words, 3 for syllables, 5 for characters.")
     ] = None,
     min_texts: Annotated[
         int | None,

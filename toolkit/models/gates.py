@@ -35,10 +35,10 @@ class LinearGate(nn.Module):
     def _sums(self, keys: np.ndarray, offsets: np.ndarray) -> tuple[Tensor, Tensor]:
         """Each text's sum of the rows of these keys, and how many of them the table holds."""
         multipliers, checks = (torch.tensor(x).long() % 2**32 for x in key_arrays(self.spec, self.arrays()))
-        wanted, bits = torch.from_numpy(keys), self.spec.slot_bits
+        wanted = torch.from_numpy(keys)
         check = wanted >> KEY_BITS - CHECK_BITS
-        mixed = wanted % 2**bits * multipliers[check * len(multipliers) >> 32] % 2**bits
-        slots = mixed * len(checks) >> bits
+        mixed = wanted % 2**32 * multipliers[check * len(multipliers) >> 32] % 2**32
+        slots = mixed * len(checks) >> 32
         held = checks[slots] == check
         owners = torch.arange(len(offsets) - 1).repeat_interleave(torch.from_numpy(np.diff(offsets)))[held]
         counts = torch.sparse_coo_tensor(

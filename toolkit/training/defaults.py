@@ -13,6 +13,7 @@ from toolkit.runtime.bundle.manifest import PassSpec, ReaderSpec
 from toolkit.runtime.core.gate import GateSpec
 from toolkit.runtime.core.scheme import Unit
 from toolkit.runtime.core.tokenizer import Tokenizer
+from toolkit.runtime.question import Item
 from toolkit.training.config import TrainConfig
 from toolkit.training.corpus import Corpus
 from toolkit.training.features import counts_matrix, texts_holding
@@ -25,12 +26,23 @@ _MANY_CLASSES = 16
 _WINDOW = {"word": 32, "character": 128, "sentence": 1}
 
 
+def _sample_words(texts: Sequence[Item]) -> list[str]:
+    words_of, sample = Tokenizer(unit="word").words_of, texts[:: math.ceil(len(texts) / 2000)]
+    return [word for text in sample if isinstance(text, str) for word in words_of(text[:2000])]
+
+
 def choose_unit(texts: Sequence[str]) -> Unit:
     """Words, unless the texts do not divide into any: letters that run on without spaces, say."""
-    sample = texts[:: math.ceil(len(texts) / 2000)]
-    words_of = Tokenizer(unit="word").words_of
-    sizes = np.array([len(word) for text in sample for word in words_of(text[:2000])])
+    sizes = np.array([len(word) for word in _sample_words(texts)])
     return "character" if sizes[sizes > _LONGEST_WORD].sum() > sizes.sum() / 3 else "word"
+
+
+def _longest_ngram(unit: Unit, texts: Sequence[Item]) -> int:
+    """Pairs of words; but where a token is one syllable, as in Chinese or Korean, a pair is barely a word."""
+    if unit == "character":
+        return 5
+    words = _sample_words(texts)
+    return 3 if sum(len(word) == 1 and not word.isascii() for word in words) > len(words) / 2 else 2
 
 
 def fit_tokenizer(corpus: Corpus, config: TrainConfig) -> Tokenizer:
@@ -70,7 +82,7 @@ def complete(config: TrainConfig, train: Corpus, held_out: Corpus) -> TrainConfi
         "R": R,
         "K": FITTINGS[config.head].longest_move(R),
         "N": int(np.clip(round(long_text / R / 3), 2, 12)),
-        "ngrams": 5 if config.unit == "character" else 2,
+        "ngrams": _longest_ngram(config.unit, train.items),
         "hidden": config.hidden or _hidden_units(config, train),
         "batch_size": batch_size,
         "epochs": int(np.clip(math.ceil(steps * batch_size / train.rows), 3, 12)),

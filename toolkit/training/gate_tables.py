@@ -10,7 +10,7 @@ from toolkit.runtime.core.tokenizer import Tokenizer
 from toolkit.training.features import Features
 
 ANY_EDIT_FROM = (4, 6, 8, 10)  # letters; the shorter a word, the more real words are one edit from it
-_MOST_SPELT_WORDS = 8192
+_MOST_SPELT_WORDS = 4096
 _MOST_BYTES = 4_400_000
 _FEWEST_ROWS = 28_000  # that a table may have however many classes there are
 _SLOT_BYTES = 6  # besides its weights

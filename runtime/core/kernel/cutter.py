@@ -7,7 +7,7 @@ from typing import Any
 import cython
 import numpy as np
 
-from toolkit.runtime.core.folding import MARK, bonds_of, folded, normal_form
+from toolkit.runtime.core.folding import MARK, entry_of, normal_form
 from toolkit.runtime.core.kernel.arrays import (
     Bytes,
     GivenKeys,
@@ -127,13 +127,14 @@ class Cutter:
 
     @cython.cfunc
     def learn(self, point: Index) -> cython.void:
-        character = chr(point)
-        bonds, data = bonds_of(character), folded(character, self.scheme, self.by_character)
-        if len(data) > _FOLDED_BYTES:
-            bonds, data = bonds._replace(joins=_TOO_LONG), b""
-        for place, byte in enumerate(bytes(bonds) + data, 1):
-            self.entries[point * _ENTRY_BYTES + place] = byte
-        self.entries[point * _ENTRY_BYTES] = len(data) + 1  # last, so that other threads see it whole
+        entry: bytes = entry_of(point, self.scheme, self.by_character)
+        size: Index = len(entry) - (_ENTRY_BYTES - _FOLDED_BYTES - 1)
+        place: Index
+        for place in range(min(len(entry), _ENTRY_BYTES - 1)):
+            self.entries[point * _ENTRY_BYTES + 1 + place] = entry[place]
+        if size > _FOLDED_BYTES:
+            size, self.entries[point * _ENTRY_BYTES + 3] = 0, _TOO_LONG
+        self.entries[point * _ENTRY_BYTES] = size + 1  # last, so that other threads see it whole
 
     @cython.cfunc
     def fold(self, text: str, scratch: Scratch) -> cython.void:

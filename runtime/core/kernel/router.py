@@ -10,7 +10,9 @@ from toolkit.runtime.core.kernel.decision import Decision, add_scaled, softmax_r
 from toolkit.runtime.core.kernel.scorer import Scorer
 from toolkit.runtime.core.kernel.scratch import Scratch, borrow, give_back
 from toolkit.runtime.errors import BundleError
+from toolkit.runtime.question import MAX_CHARACTERS
 
+_LONGEST = cython.declare(Index, MAX_CHARACTERS)
 _BRIEF = cython.declare(
     cython.const[cython.int], 5000
 )  # bytes and scores that take too little to release the GIL
@@ -35,18 +37,18 @@ class Router:
 
     def classify(self, items: list) -> list:
         """One prediction for each item."""
-        return self.route(list(items))  # a copy, which no other thread can shorten
+        own = list(items)  # which no other thread can shorten
+        return self.route(own, [None] * len(own))
 
-    def classify_text(self, text: Any, longest: Index) -> Any:
-        """None unless it is a plain text of at most this length, and so needs no other check."""
-        if type(text) is not str or len(text) > longest or self.scorer is None:
+    def classify_text(self, text: Any) -> Any:
+        """None unless it is a plain text that is not too long, and so needs no other check."""
+        if type(text) is not str or len(text) > _LONGEST or self.scorer is None:
             return None
-        return self.route([text])[0]
+        return self.route([text], [None])[0]
 
     @cython.cfunc
-    def route(self, items: list) -> list:
+    def route(self, items: list, answers: list) -> list:
         scratch: Scratch = borrow()
-        answers: list = [None] * len(items)
         scratch.open_rows(len(answers))
         position: Index
         for position in range(len(self.stages)):
@@ -149,7 +151,7 @@ def _settle(
     scratch.waiting = left
 
 
-def text_sizes(items: list, longest: Index) -> list | None:
-    """The length of each item, if every one is a plain text of at most this length."""
-    sizes = [len(cython.cast(str, item)) for item in items if type(item) is str and len(item) <= longest]
+def text_sizes(items: list) -> list | None:
+    """The length of each item, if every one is a plain text that is not too long."""
+    sizes = [len(cython.cast(str, item)) for item in items if type(item) is str and len(item) <= _LONGEST]
     return sizes if len(sizes) == len(items) else None

@@ -78,8 +78,12 @@ class Scorer:
     def look_up(self, scratch: Scratch, begin: Index, end: Index) -> Index:
         """Fill `slots` with those of a text's words, then its longer n-grams, then its sub-words."""
         count: Index = self.cutter.cut(scratch, begin, end)
-        scratch.known = find_each(self.table, scratch.keys, 1, count, scratch.slots, 0)
-        scratch.piece_count = 0
+        find_each(self.table, scratch.keys, 1, count, scratch.slots, 0)
+        known: cython.int = 0
+        token: Index
+        for token in range(count):
+            known += scratch.slots[token] > 0
+        scratch.known, scratch.piece_count = known, 0
         if scratch.known < count and self.speller is not None:
             self.guess(scratch, begin, count)
         n: Index
@@ -119,7 +123,9 @@ class Scorer:
         column: Index
         at: Index
         if columns < _FEW_COLUMNS:
-            for column in range(columns):
+            if columns >= 4:
+                self.add_four(scratch, first, count, step, share)
+            for column in range(4 if columns >= 4 else 0, columns):
                 total: cython.longlong = 0
                 for at in range(count):
                     total += self.weights[scratch.slots[first + at * step] * columns + column]
@@ -133,6 +139,28 @@ class Scorer:
                 _add_row(self.weights, scratch.slots[first + at * step] * columns, scratch.partial, columns)
             for column in range(columns):
                 scratch.totals[column] += share * scratch.partial[column]
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def add_four(
+        self, scratch: Scratch, first: Index, count: Index, step: Index, share: cython.double
+    ) -> cython.void:
+        """`add_rows` for the first four columns, in one pass."""
+        a: cython.longlong = 0
+        b: cython.longlong = 0
+        c: cython.longlong = 0
+        d: cython.longlong = 0
+        at: Index
+        for at in range(count):
+            row: Index = scratch.slots[first + at * step] * self.columns
+            a, b = a + self.weights[row], b + self.weights[row + 1]
+            c, d = c + self.weights[row + 2], d + self.weights[row + 3]
+        scratch.totals[0] += share * a
+        scratch.totals[1] += share * b
+        scratch.totals[2] += share * c
+        scratch.totals[3] += share * d
 
     @cython.cfunc
     @cython.nogil

@@ -16,9 +16,10 @@ from toolkit.runtime.core.kernel.arrays import (
     require,
     view,
 )
-from toolkit.runtime.core.scheme import CHECK_BITS, KEY_BITS
+from toolkit.runtime.core.scheme import KEY_BITS
 
 _KEY_MASK = cython.declare(Key, (1 << KEY_BITS) - 1)
+_LOW_BITS = cython.declare(cython.const[cython.uint], 0xFFFFFFFF)
 _CHECK_SHIFT = cython.declare(cython.const[cython.int], 21)  # KEY_BITS less CHECK_BITS, as a constant for C
 
 
@@ -31,18 +32,14 @@ class KeyTable:
     checks: GivenWords
     groups: Key
     slots: Key
-    bits: cython.int
-    mask: Key
 
-    def __init__(self, multipliers: np.ndarray, checks: np.ndarray, bits: int = CHECK_BITS) -> None:
+    def __init__(self, multipliers: np.ndarray, checks: np.ndarray) -> None:
         self.multipliers, self.checks = (
             view(multipliers.view(np.uint32), None),
             view(checks.view(np.uint32), None),
         )
         self.groups, self.slots = len(self.multipliers), len(self.checks)
         require(0 < self.groups < 2**31 and 0 < self.slots < 2**31, "a key table is empty or too large")
-        require(0 < bits <= CHECK_BITS, "a key table's slots take too many bits")
-        self.bits, self.mask = bits, (1 << bits) - 1
 
     @cython.cfunc
     @cython.inline
@@ -56,7 +53,7 @@ class KeyTable:
     @cython.nogil
     @cython.exceptval(check=False)
     def slot_of(self, key: Key, multiplier: Key) -> Key:
-        return (key * multiplier & self.mask) * self.slots >> self.bits
+        return (key * multiplier & _LOW_BITS) * self.slots >> 32
 
     @cython.cfunc
     @cython.inline
@@ -81,19 +78,16 @@ class KeyTable:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def find_each(table: KeyTable, keys: Keys, first: Index, count: Index, slots: Ints, at: Index) -> Index:
-    """Write the slots of `keys[first:][:count]` from `at` on, and count the hits."""
-    hits: Index = 0
+def find_each(table: KeyTable, keys: Keys, first: Index, count: Index, slots: Ints, at: Index) -> cython.void:
+    """Write the slots of `keys[first:][:count]` from `at` on."""
     place: Index
     for place in range(count):  # two short loops keep more reads from memory under way than one long one
         slots[at + place] = table.slot_of(
             keys[first + place], table.multipliers[table.group_of(keys[first + place])]
         )
     for place in range(count):
-        hit: Index = table.checks[slots[at + place]] == keys[first + place] >> _CHECK_SHIFT
-        slots[at + place] &= -hit
-        hits += hit
-    return hits
+        slot: cython.int = slots[at + place]
+        slots[at + place] = slot & -(table.checks[slot] == keys[first + place] >> _CHECK_SHIFT)
 
 
 def place_keys(distinct: np.ndarray, groups: int, slots: int) -> tuple | None:

@@ -14,7 +14,7 @@ from toolkit.runtime.core.kernel import KeyTable, window_sums
 from toolkit.runtime.core.tables import table_for
 from toolkit.runtime.ragged import offsets_of
 
-GATES = {classes: TinyGate(classes) for classes in (2, 3, 20)}
+GATES = {classes: TinyGate(classes) for classes in (2, 3, 6, 20)}
 
 
 @given(st.integers(0, 600), st.integers(0, 2**32))
@@ -41,7 +41,7 @@ def test_logits_and_evidence_are_the_sums_of_the_words_and_pairs_rows(words, cla
 )
 def test_a_batch_gives_what_each_text_gives_alone(texts, classes):
     tiny = GATES[classes]
-    assert tiny.router.classify(texts) == [tiny.router.classify_text(text, 10**6) for text in texts]
+    assert tiny.router.classify(texts) == [tiny.router.classify_text(text) for text in texts]
     assert tiny.gate.logits(texts).tolist() == [
         tiny.gate.encode([text]).gate_logits[0].tolist() for text in texts
     ]
