@@ -21,10 +21,16 @@ class Candidates(NamedTuple):
     stages: list[tuple[StageSpec, ...]]
     labels: np.ndarray  # [stage, row]: what each stage answers in the cascade
     answered_by: np.ndarray  # [candidate, row]
+    belief: np.ndarray  # [stage, row]: the last stage's probability of what each stage answers
 
     def right(self, answers: np.ndarray) -> np.ndarray:
         """[candidate, row]"""
         return np.take_along_axis(self.labels == answers, self.answered_by, axis=0)
+
+    def expected_loss(self, weights: np.ndarray) -> np.ndarray:
+        """The accuracy that each gives up, going by the last stage's probabilities and not by the labels."""
+        gaps, rows = self.belief[-1] - self.belief, np.arange(len(weights))
+        return np.array([np.average(gaps[stages, rows], weights=weights) for stages in self.answered_by])
 
     def reach(self) -> np.ndarray:
         """[candidate, stage]: the share of the rows that each stage has to run on."""
@@ -56,6 +62,7 @@ def candidates_for(
         )
         for thresholds in settings
     ]
+    labels = np.stack([verdict.probabilities.argmax(axis=1) for verdict in found])
     return Candidates(
-        specs, np.stack([verdict.probabilities.argmax(axis=1) for verdict in found]), answered_by
+        specs, labels, answered_by, np.take_along_axis(found[-1].probabilities.T, labels, axis=0)
     )

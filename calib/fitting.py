@@ -129,7 +129,7 @@ def fit_cascade(
     scores: Sequence[StageScores],
     answers: np.ndarray | None,
     goal: Goal,
-    weights: np.ndarray | None = None,
+    class_weights: Sequence[float] = (),
     timing: Timing | None = None,
 ) -> Fit:
     """Calibrate the stages' scores and choose their thresholds.
@@ -137,7 +137,7 @@ def fit_cascade(
     Without `answers`, the calibration is kept and the last stage's answers count as right.
     """
     rows, classes = scores[0].logits.shape
-    weights = np.ones(rows) if weights is None else weights
+    weights = np.array(class_weights)[answers] if class_weights and answers is not None else np.ones(rows)
     # A guarantee holds only for rows that had no part in shaping the candidates.
     shaping = np.arange(rows)
     if goal.guarantee:
@@ -149,23 +149,26 @@ def fit_cascade(
     options = candidates_for(stages, scores, shaping)
     truth = options.labels[-1] if answers is None else answers
     right, costs = options.right(truth), options.reach() @ np.array(_RANKING_COSTS[: len(stages)])
-    accuracy, notes = right.mean(axis=1), []
+    accuracy, weighted, notes = right.mean(axis=1), np.array([weights[row].sum() for row in right]), []
 
     if goal.drop is None or len(stages) == 1:
-        order = np.lexsort((costs, -accuracy))
+        order = np.lexsort((costs, -weighted))
     else:
         if goal.guarantee:
-            allowed = certified(
-                right[:, shaping], np.delete(right, shaping, axis=1), goal.drop, goal.guarantee
-            )
+            stakes = weights / max(class_weights, default=1.0) if answers is not None else weights
+            allowed = certified(right, stakes, shaping, goal.drop, goal.guarantee)
             if not len(allowed):
-                raise InputError(_too_few_to_certify(rows, goal.drop, goal.guarantee))
+                raise InputError(_too_few_to_certify(rows, goal.drop, goal.guarantee, float(stakes.mean())))
         elif rows * (goal.drop or DEFAULT_DROP / 100) < 1:
             allowed = np.zeros(1, int)
             notes.append(f"{rows} rows are too few to tell what a threshold would cost, so every stage runs.")
         else:
-            allowed = _close_to_best(right, weights, _spares_rare_classes(right, truth, classes), goal.drop)
-        order = allowed[np.lexsort((-accuracy[allowed], costs[allowed]))]
+            # Counting mistakes is noisy, and the cheapest setting that passes is often only lucky.
+            sound = _spares_rare_classes(right, truth, classes) & (
+                options.expected_loss(weights) <= goal.drop
+            )
+            allowed = _close_to_best(right, weights, sound, goal.drop)
+        order = allowed[np.lexsort((-weighted[allowed], costs[allowed]))]
 
     choice, latency = order[0], None
     if goal.budget_ms and timing:
@@ -187,8 +190,8 @@ def fit_cascade(
     )
 
 
-def _too_few_to_certify(rows: int, drop: float, guarantee: float) -> str:
-    needed = fewest_rows(drop, guarantee) / (1 - _PLANNING_SHARE)
+def _too_few_to_certify(rows: int, drop: float, guarantee: float, stake: float) -> str:
+    needed = fewest_rows(drop * stake, guarantee) / (1 - _PLANNING_SHARE)
     return (
         f"{rows:,} rows are too few to guarantee a drop of at most {drop * 100:g} points with probability "
         f"{guarantee:g}. That takes about {needed:,.0f} even if the stages never disagree, and more the more "

@@ -11,11 +11,12 @@ import numpy as np
 
 from toolkit.calib.candidates import ALWAYS_PASS_ON
 from toolkit.calib.fitting import Fit, Goal, Stages, Timing, fit_cascade
+from toolkit.calib.rows import check_enough
 from toolkit.calib.scoring import score_every_stage
 from toolkit.calib.timing import device_name, mean_ms
-from toolkit.data.examples import Examples, read_examples
+from toolkit.data.examples import Examples, Source, read_examples
 from toolkit.data.seen import were_seen
-from toolkit.runtime import Bundle, Classifier, InputError
+from toolkit.runtime import Bundle, BundleError, Classifier, InputError
 from toolkit.runtime.bundle import store
 from toolkit.runtime.bundle.manifest import CalibrationRecord, Manifest
 from toolkit.runtime.bundle.reference import ReferenceIndex, read_beside, reference_beside, saving
@@ -80,7 +81,7 @@ def refit(
         score_every_stage(classifier, examples.items, progress),
         answers,
         goal,
-        None if answers is None or not manifest.class_weights else np.array(manifest.class_weights)[answers],
+        manifest.class_weights,
         measure_stages(classifier, examples.items, batch_size) if goal.budget_ms else None,
     )
     record = CalibrationRecord(
@@ -98,7 +99,7 @@ def refit(
 
 def calibrate(
     bundle: str | Path,
-    data: str | Path,
+    data: Source,
     *,
     max_drop: float | None = None,
     budget_ms: float | None = None,
@@ -117,14 +118,19 @@ def calibrate(
     The reference goes along to `out`.
     """
     goal, target = Goal(max_drop, budget_ms, guarantee), Path(out or bundle)
-    with Classifier.load(bundle, backend, threads) as classifier:
-        store.check_replaceable(target, Manifest, force=force or target.resolve() == Path(bundle).resolve())
+    in_place = target.resolve() == Path(bundle).resolve()
+    if not Path(bundle).exists():
+        raise BundleError(f"There is no bundle at {bundle}.")
+    with (
+        store.claiming(target, Manifest, force=force or in_place),
+        Classifier.load(bundle, backend, threads) as classifier,
+    ):
         manifest = classifier.bundle.manifest
         moved = reference_beside(target).resolve() != reference_beside(Path(bundle)).resolve()
-        reference = read_beside(Path(bundle), manifest.model_id) if moved else {}
+        reference = read_beside(Path(bundle), manifest.model_id) if moved and not in_place else {}
         if reference:
             store.check_replaceable(reference_beside(target), ReferenceIndex, force=force)
-        given = read_examples(data, manifest, text_columns, label_column, labels="optional")
+        given = read_examples(data, manifest, text_columns, label_column, "optional", progress)
         seen, notes = were_seen(given, classifier), []
         if seen is None:
             missing = f"This model's reference, {reference_beside(Path(bundle))}, is not beside the bundle"
@@ -134,17 +140,10 @@ def calibrate(
                 )
             notes.append(f"{missing}, so rows that the model was trained on cannot be left out.")
         fresh = given if seen is None else given.take(np.flatnonzero(~seen))
-        if not len(fresh):
-            raise InputError(
-                f"The model was trained on every row of {data}. Calibrate on rows that it has not seen."
-            )
-        if unknown := fresh.unknown_labels(manifest.labels):
-            raise InputError(
-                f"{data} has labels that the model does not know: {', '.join(map(repr, unknown))}."
-            )
+        check_enough(fresh, len(given) - len(fresh), classifier)
         fitted, fit = refit(classifier, fresh, goal, batch_size, progress)
-    with saving(reference_beside(target), manifest.model_id, reference) if reference else nullcontext():
-        fitted.save(target)
+        with saving(reference_beside(target), manifest.model_id, reference) if reference else nullcontext():
+            fitted.save(target)
     return CalibrationReport(
         bundle=str(target),
         backend=classifier.backend.name,

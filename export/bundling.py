@@ -94,5 +94,6 @@ def build_bundle(run: Run, target: Target, precision: Precision, width: int | No
         stages=info.stages,
         graphs={name: spec for name, (spec, _) in finished.items()},
         class_weights=info.class_weights,
+        class_shares=info.class_shares,
     )
     return Bundle(manifest, files)

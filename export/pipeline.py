@@ -51,6 +51,7 @@ def record_reference(
     data: Source | None = None,
     text_columns: Sequence[str] = (),
     label_column: str | None = None,
+    progress: Progress | None = None,
 ) -> Reference:
     """What the run's PyTorch model does on `data`, or on its held-out texts."""
     loaded = Run.load(run)
@@ -58,7 +59,7 @@ def record_reference(
     teacher = teacher_of(loaded) if "teacher" in bundle.manifest.graphs else None
     if data is None:
         return record(loaded, _reference_rows(loaded), teacher)
-    examples = read_examples(data, bundle.manifest, text_columns, label_column, labels="optional")
+    examples = read_examples(data, bundle.manifest, text_columns, label_column, "optional", progress)
     return record(loaded, examples, teacher)
 
 
@@ -82,23 +83,24 @@ def export(
         if value not in choices:
             raise InputError(f"Unknown {name} {value!r}. Choose from {', '.join(choices)}.")
     loaded = Run.load(run)
-    store.check_replaceable(out, Manifest, force=force)
-    store.check_replaceable(reference_beside(out), ReferenceIndex, force=True)
+    with store.claiming(out, Manifest, force=force):
+        store.check_replaceable(reference_beside(out), ReferenceIndex, force=True)
 
-    bundle, teacher = build_bundle(loaded, target, precision), teacher_of(loaded) if with_teacher else None
-    with Classifier(add_teacher(bundle, teacher) if teacher else bundle, "cpu") as classifier:
-        bundle, fit = refit(classifier, loaded.held_out, Goal(), progress=progress)
-        progress.note("Checking the bundle against PyTorch.")
-        reference = record(loaded, _reference_rows(loaded), teacher)
-        parity = compare(reference, classifier.with_stages(fit.stages))
-    if not parity.passed:
-        hint = "" if precision == "fp32" else " Try --precision fp32."
-        raise CheckFailedError(
-            f"The bundle failed its parity check, so it was not written. {parity.failures()}.{hint}"
-        )
-    private = reference.files() | {SEEN_FILE: loaded.files[SEEN_FILE]}
-    with saving(reference_beside(out), reference.model_id, private):
-        bundle.save(out)
+        teacher = teacher_of(loaded) if with_teacher else None
+        bundle = build_bundle(loaded, target, precision)
+        with Classifier(add_teacher(bundle, teacher) if teacher else bundle, "cpu") as classifier:
+            bundle, fit = refit(classifier, loaded.held_out, Goal(), progress=progress)
+            progress.note("Checking the bundle against PyTorch.")
+            reference = record(loaded, _reference_rows(loaded), teacher)
+            parity = compare(reference, classifier.with_stages(fit.stages))
+        if not parity.passed:
+            hint = "" if precision == "fp32" else " Try --precision fp32."
+            raise CheckFailedError(
+                f"The bundle failed its parity check, so it was not written. {parity.failures()}.{hint}"
+            )
+        private = reference.files() | {SEEN_FILE: loaded.files[SEEN_FILE]}
+        with saving(reference_beside(out), reference.model_id, private):
+            bundle.save(out)
     return ExportReport(
         bundle=str(out),
         reference=str(reference_beside(out)),

@@ -1,5 +1,6 @@
 """What a `Classifier` returns."""
 
+from array import array
 from collections.abc import Sequence
 from itertools import chain, pairwise
 from operator import attrgetter
@@ -28,7 +29,7 @@ class Prediction(Struct, frozen=True, gc=False):
     @property
     def probabilities(self) -> list[float]:
         """In the order of `classes`."""
-        return memoryview(self.packed).cast("d").tolist()
+        return array("d", self.packed).tolist()
 
     @property
     def scores(self) -> dict[str, float]:

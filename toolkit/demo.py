@@ -13,6 +13,7 @@ from toolkit.training import TrainReport, train
 
 _TRAIN_FILE, _TEST_FILE = "generated-train.csv", "generated-test.csv"
 _ENTRIES = {_TRAIN_FILE, _TEST_FILE, "run", "run.checkpoint", "bundle", "bundle.reference.zip"}
+_LOCKS = {".run.lock", ".bundle.lock"}  # which a kill leaves behind
 _EXPLAINED_TOKENS = range(50, 110)
 
 
@@ -25,9 +26,13 @@ class DemoReport:
 
 
 def run_demo(out: str | Path, *, force: bool = False, progress: Progress | None = None) -> DemoReport:
-    out = Path(out)
+    with atomic.claimed(Path(out)):
+        return _demo(Path(out), force, progress)
+
+
+def _demo(out: Path, force: bool, progress: Progress | None) -> DemoReport:
     ours = _ENTRIES if (out / _TRAIN_FILE).is_file() else set()
-    atomic.check_replaceable(out, "demo", ours, force=force)
+    atomic.check_replaceable(out, "demo", ours | _LOCKS if ours else ours, force=force)
     test = generate_sample(500, seed=1)
     write_csv(generate_sample(3000, seed=0), out / _TRAIN_FILE)
     write_csv(test, out / _TEST_FILE)

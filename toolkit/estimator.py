@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -70,7 +70,7 @@ class ShuttleClassifier(ClassifierMixin, BaseEstimator):
             train(
                 Dataset(_texts(X), [names[place] for place in places]), run, **settings | (self.options or {})
             )
-            export(run, bundle, precision=self.precision)
+            export(run, bundle, precision=cast(Precision, str(self.precision)))
             self.classifier_ = Classifier.load(bundle)
         return self
 

@@ -8,6 +8,7 @@ from toolkit.evaluation import ParityReport, Reference, compare
 from toolkit.runtime import BundleError, Classifier, InputError
 from toolkit.runtime.bundle import store
 from toolkit.runtime.bundle.reference import ReferenceIndex
+from toolkit.runtime.progress import Progress
 
 
 def check_parity(
@@ -19,6 +20,7 @@ def check_parity(
     threads: int = 1,
     text_columns: Sequence[str] = (),
     label_column: str | None = None,
+    progress: Progress | None = None,
 ) -> ParityReport:
     if not Path(source).exists():
         raise BundleError(f"There is no run or reference at {source}.")
@@ -26,7 +28,9 @@ def check_parity(
         if Path(source).is_dir() and not store.holds(Path(source), ReferenceIndex):
             from toolkit.export import record_reference
 
-            reference = record_reference(source, classifier.bundle, data, text_columns, label_column)
+            reference = record_reference(
+                source, classifier.bundle, data, text_columns, label_column, progress
+            )
         elif data is not None:
             raise InputError("A reference holds its own texts. To check on DATA, give the run in its place.")
         else:

@@ -7,9 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from toolkit import data
+from toolkit.data.outputs import check_output, has_results
 from toolkit.data.results import row_type
+from toolkit.data.source import STANDARD_INPUT, Place
 from toolkit.runtime import Classifier, InputError, Prediction, inputs
+from toolkit.runtime.core.kernel import text_sizes
 from toolkit.runtime.prediction import probabilities_of
+from toolkit.runtime.progress import Progress
 from toolkit.runtime.question import Item
 
 _CHUNK_ROWS = 4096
@@ -53,13 +57,14 @@ def _with_refusals(
 
 
 def _chunks(
-    classifier: Classifier, source: str | Path | Sequence[str], text_columns: Sequence[str]
+    classifier: Classifier, source: Place | Sequence[str], text_columns: Sequence[str]
 ) -> Iterator[tuple[data.Chunk, Sequence[Item]]]:
     manifest = classifier.bundle.manifest
-    if not isinstance(source, str | Path):
+    if not isinstance(source, Place):
         if manifest.task == "cloze":
             raise InputError("This is a cloze model. Give it a file of questions with --input.")
-        yield data.Chunk(list(source)), source
+        texts = inputs.listed(source)
+        yield data.Chunk(list(map(str, texts))), texts
     elif manifest.task == "cloze":
         questions = data.read_questions(source)
         yield data.Chunk([question.query for question in questions]), questions
@@ -71,34 +76,32 @@ def _chunks(
 
 def predict_to(
     classifier: Classifier,
-    source: str | Path | Sequence[str],
+    source: Place | Sequence[str],
     output: str | Path | None = None,
     *,
     stage: str = "cascade",
     top_k: int | None = None,
     text_columns: Sequence[str] = (),
+    force: bool = False,
+    progress: Progress | None = None,
 ) -> Outcome:
     """Classify a file, `-` or a list of texts into a JSON Lines, CSV or TSV file, or to standard output.
 
     A record that cannot be classified gets an `error` in place of an answer. `top_k` keeps the best scores only.
+    `force` lets `output` replace a file that is not an earlier result.
     """
-    if (
-        isinstance(source, str | Path)
-        and output
-        and Path(output).exists()
-        and Path(output).resolve() == Path(source).resolve()
-    ):
-        raise InputError(f"--output would replace the input, {source}. Name another file.")
+    if output and str(output) != STANDARD_INPUT:
+        check_output(
+            output, [source if isinstance(source, Place) else None, classifier.path], has_results, force
+        )
     classifier.predict_batch([], stage)  # an unknown stage is no fault of any record
     records = refused = 0
     with data.open_results(output) as writer:
         for chunk, items in _chunks(classifier, source, text_columns):
+            for line in chunk.notes:
+                (progress or Progress()).note(line)
             errors = dict(chunk.errors)
-            if (
-                errors
-                or max(map(len, chunk.texts), default=0) > inputs.MAX_CHARACTERS
-                or items is not chunk.texts
-            ):
+            if errors or items is not chunk.texts or text_sizes(chunk.texts) is None:
                 columns = _with_refusals(classifier, items, errors, stage, top_k)
                 if not errors:
                     del columns["error"]

@@ -4,10 +4,10 @@ import ctypes
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from toolkit.runtime.errors import InputError
+from toolkit.runtime.errors import InputError, needs_extra
 
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
@@ -37,7 +37,7 @@ def atomic_file(path: str | Path) -> Iterator[Path]:
     try:
         draft.touch()
         if path.exists():
-            shutil.copymode(path, draft)
+            _take_permissions(draft, path)
         yield draft
         _flush(draft)
         draft.replace(path)
@@ -45,15 +45,50 @@ def atomic_file(path: str | Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def check_writable(path: Path) -> None:
+    if not (parent := next(folder for folder in (*path.resolve().parents, path) if folder.exists())).is_dir():
+        raise InputError(f"Cannot write {path}: {parent} is a file.")
+    if not os.access(parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: no permission to write in {parent}.")
+
+
+@contextmanager
+def claimed(path: Path) -> Iterator[None]:
+    """Keep other commands from writing here until the block ends. The claim of one that is killed lapses."""
+    with needs_extra("tools"):
+        import filelock
+
+    check_writable(path)
+    place = path.resolve()
+    place.parent.mkdir(parents=True, exist_ok=True)
+    file = place.with_name(f".{place.name.removesuffix('.zip')}.lock")  # NAME and NAME.zip share a reference
+    try:
+        held = filelock.FileLock(file, timeout=0).acquire()
+    except filelock.Timeout:
+        raise InputError(
+            f"Another command is writing {path}. Wait for it, or choose another --out."
+        ) from None
+    with held:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows removes it on release
+                file.unlink()
+
+
+def _take_permissions(draft: Path, earlier: Path) -> None:
+    if hasattr(os, "chown"):
+        with suppress(OSError):
+            os.chown(draft, -1, earlier.stat().st_gid)
+    shutil.copymode(earlier, draft)
+
+
 def check_replaceable(path: Path, kind: str, ours: set[str], *, force: bool) -> None:
     """Refuse to write over anything but nothing, an empty folder or, with `force`, one of our own.
 
     `ours` names the entries that we wrote into a folder or archive, and none if it is not a `kind`.
     """
-    if not (parent := next(folder for folder in (*path.resolve().parents, path) if folder.exists())).is_dir():
-        raise InputError(f"Cannot write {path}: {parent} is a file.")
-    if not os.access(parent, os.W_OK):
-        raise InputError(f"Cannot write {path}: no permission to write in {parent}.")
+    check_writable(path)
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
     if not ours:
@@ -73,17 +108,31 @@ def _exchange(first: Path, second: Path) -> bool:
     )
 
 
+def _keep_permissions(draft: Path, earlier: Path) -> None:
+    """Each file gets those of the one that it replaces, and a new one those of the most private."""
+    by_name = {file.name: file for file in earlier.iterdir() if file.is_file()}
+    strictest = min(
+        by_name.values(), key=lambda file: (file.stat().st_mode & 0o077).bit_count(), default=None
+    )
+    for file in draft.iterdir():
+        if model := by_name.get(file.name, strictest):
+            _take_permissions(file, model)
+    _take_permissions(draft, earlier)
+
+
 @contextmanager
 def atomic_folder(path: str | Path) -> Iterator[Path]:
     """Yield an empty folder, which takes the place of `path` if the block ends without an error."""
     path = Path(path).resolve()
     draft = _draft_beside(path)
-    draft.mkdir()
+    draft.mkdir(0o700 if path.exists() else 0o777)
     try:
         yield draft
         for file in draft.rglob("*"):
             if file.is_file():
                 _flush(file)
+        if path.exists():
+            _keep_permissions(draft, path)
         if not path.exists():
             draft.rename(path)
         elif not _exchange(draft, path):

@@ -107,6 +107,7 @@ class Manifest(Index, frozen=True, kw_only=True):
     class_weights: tuple[
         Annotated[float, Meta(gt=0)], ...
     ] = ()  # in the order of `labels`, if trained with any
+    class_shares: tuple[Annotated[float, Meta(ge=0, le=1)], ...] = ()  # of the training rows, roughly
     calibration: CalibrationRecord | None = None
 
     @property

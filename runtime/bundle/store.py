@@ -2,19 +2,21 @@
 
 import hashlib
 import json
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, ClassVar, TypeVar
 
 import msgspec
 
-from toolkit.runtime.bundle import atomic
+from toolkit.runtime.bundle import archives, atomic
 from toolkit.runtime.bundle.migration import upgraded
 from toolkit.runtime.errors import BundleError
 
 FileName = Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.-]*\Z")]  # cannot name another folder
 
 VERSION = 3
+_KINDS = {"manifest.json": "bundle", "run.json": "run", "reference.json": "reference"}
 _FIRST_RELEASED = 2  # format 1 hashed tokens in another way, and a hash cannot be converted
 
 
@@ -60,19 +62,28 @@ def pack(index: IndexT, files: dict[str, bytes]) -> dict[str, bytes]:
     return {index.FILE: msgspec.json.format(msgspec.json.encode(stamped)) + b"\n", **files}
 
 
-def write_archive(path: Path, index: Index, files: dict[str, bytes]) -> None:
+def write_archive(path: Path, index: Index, files: dict[str, bytes], replacing: Path | None = None) -> None:
+    """Whatever a user added to the archive that it is `replacing` is kept, and so is its folder's name."""
     import zipfile
 
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in pack(index, files).items():
-            archive.writestr(name, data)
+        packed, folder = pack(index, files), ""
+        if replacing and (ours := holds(replacing, type(index))):
+            try:
+                folder = archives.copy_additions(replacing, archive, {*ours, *packed}, index.FILE)
+            except ValueError as error:
+                raise BundleError(
+                    f"{replacing} is damaged, so what was added to it cannot be kept: {error}."
+                ) from error
+        for name, data in packed.items():
+            archive.writestr(folder + name, data)
 
 
 def write(path: Path, index: Index, files: dict[str, bytes]) -> None:
     """Write a folder, or one archive if `path` is a file or ends in `.zip`, whole or not at all."""
     if path.is_file() or (path.suffix.lower() == ".zip" and not path.is_dir()):
         with atomic.atomic_file(path) as draft:
-            write_archive(draft, index, files)
+            write_archive(draft, index, files, path)
     else:
         with atomic.atomic_folder(path) as draft:
             for name, data in pack(index, files).items():
@@ -87,19 +98,7 @@ def _read_member(path: Path, name: str, index_file: str) -> bytes:
         if not (path / name).is_file():
             raise FileNotFoundError(f"{name} is missing")
         return (path / name).read_bytes()
-    import zipfile
-    import zlib
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            # An archive made by hand usually holds the folder, not just its files.
-            pattern = rf"([^/]+/)?{re.escape(index_file)}"
-            found = [match for entry in archive.namelist() if (match := re.fullmatch(pattern, entry))]
-            return archive.read(f"{found[0][1] or ''}{name}" if found else name)
-    except KeyError:
-        raise FileNotFoundError(f"{name} is missing") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise ValueError(f"it is neither a folder nor a sound zip archive ({error})") from error
+    return archives.read_member(path, name, index_file)
 
 
 def _read_header(path: Path, index_type: type[Index]) -> tuple[Index, bytes]:
@@ -150,3 +149,24 @@ def holds(path: Path, index_type: type[Index]) -> set[str]:
 
 def check_replaceable(path: Path, index_type: type[Index], *, force: bool) -> None:
     atomic.check_replaceable(path, index_type.KIND, holds(path, index_type), force=force)
+
+
+@contextmanager
+def claiming(path: Path, index_type: type[Index], *, force: bool) -> Iterator[None]:
+    """For a command that will write here: refuse now if it may not, and keep other commands out meanwhile."""
+    with atomic.claimed(path):
+        check_replaceable(path, index_type, force=force)
+        yield
+
+
+def owner_of(file: Path) -> str | None:
+    """The kind of store that this file is, or is listed in."""
+    for index_file, kind in _KINDS.items():
+        for place in (file, file.parent):
+            with suppress(OSError, ValueError, RecursionError, msgspec.DecodeError):
+                header = msgspec.json.decode(_read_member(place, index_file, index_file), type=Index)
+                if header.format == f"shuttle-toolkit {kind}" and (
+                    place == file or file.name in (index_file, *header.checksums)
+                ):
+                    return kind
+    return None

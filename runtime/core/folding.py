@@ -8,6 +8,7 @@ categories change with the version of Python.
 import re
 import unicodedata
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from toolkit.runtime.core.scheme import Scheme
@@ -26,6 +27,8 @@ _TYPED_AS = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")  # what editors 
 MARK, _HANGUL_VOWEL, _HANGUL_FINAL = 1, 2, 4
 _HANGUL_SYLLABLES, _HANGUL_FINALS = range(0xAC00, 0xD7A4), 28
 _IDEOGRAPHS = range(0x4E00, 0xA000)
+MOST_GROWTH = 18  # NFKC makes no character longer than so many
+_MOST_MARKS = 128
 _COMPOSING_PLANES = 0x20000
 
 
@@ -51,9 +54,34 @@ def _composing() -> tuple[set[int], set[int]]:
     return bases, marks
 
 
+@cache
+def _long_runs() -> re.Pattern[str]:
+    """Of characters that are, or turn into, combining marks."""
+    marks = [
+        *filter(unicodedata.combining, map(chr, range(_COMPOSING_PLANES))),
+        *"\u0f73\u0f75\u0f81\uff9e\uff9f",
+    ]
+    near = "".join(mark for mark in marks if mark <= "\uffff") + "\U00010000-\U0001efff"  # a range is quicker
+    return re.compile(f"(?<![{near}])[{near}]{{{_MOST_MARKS},}}")
+
+
 def normal_form(text: str) -> str:
-    """The text that token spans refer to."""
-    return unicodedata.normalize("NFKC", text)
+    """The text that token spans refer to.
+
+    Sorting a run of combining marks takes quadratic time, so one far longer than any language has is done in parts.
+    """
+    cuts = [0]
+    if len(text) > 8 * _MOST_MARKS and not text.isascii():
+        cuts += [
+            at
+            for run in _long_runs().finditer(text)
+            for at in range(run.start() + _MOST_MARKS, run.end(), _MOST_MARKS)
+        ]
+    if len(cuts) == 1:
+        return unicodedata.normalize("NFKC", text)
+    return "".join(
+        unicodedata.normalize("NFKC", text[start:end]) for start, end in pairwise([*cuts, len(text)])
+    )
 
 
 def split_sentences(text: str) -> list[str]:

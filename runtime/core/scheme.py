@@ -1,11 +1,11 @@
 """How a model folds characters and hashes tokens. It is data, so that every format runs on the same code."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from msgspec import Meta, Struct
 
 KEY_BITS = 53  # the most that every JSON parser reads exactly
-CHECK_BITS = 32  # the top bits of a key, which a table stores to tell a hit from a miss
+CHECK_BITS: Final = 32  # the top bits of a key, which a table stores to tell a hit from a miss
 
 Unit = Literal["word", "character", "sentence"]
 Size = Annotated[int, Meta(ge=1, le=2**16)]

@@ -15,7 +15,7 @@ class Stages:
     def __init__(self, bundle: Bundle, backend: Backend, *, composed: bool = True) -> None:
         spec, self.tokenizer = bundle.manifest.gate, bundle.tokenizer()
         try:
-            self.gate = spec and GATES[spec.kind](spec, bundle, self.tokenizer, backend)
+            self.gate = GATES[spec.kind](spec, bundle, self.tokenizer, backend) if spec else None
         except (KeyError, ValueError) as error:
             raise BundleError(f"The bundle's gate does not fit its manifest: {error}.") from error
         encoder = self.gate.encoder if self.gate else self.tokenizer

@@ -25,7 +25,7 @@ class Routed(NamedTuple):
 
 def plans_of(specs: Sequence[StageSpec]) -> dict[str, Sequence[StageSpec]]:
     """What a caller may ask for: the cascade, or any stage's own answer."""
-    own = {spec.name: (StageSpec(name=spec.name, mix=(spec.sharpness,)),) for spec in specs}
+    own = {str(spec.name): (StageSpec(name=spec.name, mix=(spec.sharpness,)),) for spec in specs}
     return {"cascade": specs, **own}
 
 

@@ -1,5 +1,6 @@
 """The third stage, and its tokenizer, which training shares."""
 
+import sys
 from typing import cast
 
 import numpy as np
@@ -26,11 +27,22 @@ class TeacherTokenizer:
             self._tokenizer = tokenizers.Tokenizer.from_buffer(definition)
         except Exception as error:  # the library raises nothing narrower
             raise BundleError(f"The teacher's tokenizer cannot be read: {error}") from error
+        # The cutting is done here, because some releases of `tokenizers` drop what overflows.
+        self._longest = (self._tokenizer.truncation or {}).get("max_length", sys.maxsize)
+        self._tokenizer.no_truncation()
 
     def pieces(self, text: str) -> list[list[int]]:
         """The whole text, in as many inputs as it takes. Its logits are the mean of theirs, by length."""
         encoding = self._tokenizer.encode(text.encode(errors="replace").decode().strip())
-        return [piece.ids or [0] for piece in (encoding, *encoding.overflowing)]
+        ids, own = (
+            encoding.ids,
+            [at for at, sequence in enumerate(encoding.sequence_ids) if sequence is not None],
+        )
+        if len(ids) <= self._longest or not own:
+            return [ids or [0]]
+        first, end = own[0], own[-1] + 1  # what is outside them is the special tokens that every input has
+        room = max(self._longest - (len(ids) - (end - first)), 1)
+        return [ids[:first] + ids[at : min(at + room, end)] + ids[end:] for at in range(first, end, room)]
 
 
 class TeacherStage:

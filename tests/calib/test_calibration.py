@@ -63,6 +63,18 @@ def test_a_reader_that_adds_nothing_is_switched_off_unless_rows_are_few():
     assert fit.stage_share["gate"] == 0 and "too few" in fit.notes[0]
 
 
+def test_a_threshold_that_is_only_lucky_on_these_rows_is_not_taken():
+    scores, answers = simulate(8000, 0)
+    stages = [STAGES[0], msgspec.structs.replace(STAGES[1], mix=(1.0, 1.0))]
+    options = candidates_for(stages, scores)
+    assert options.expected_loss(np.ones(8000))[0] == 0 < options.expected_loss(np.ones(8000))[-1]
+    for seed in range(30):
+        scores, answers = simulate(400, seed)
+        fit = fit_cascade(STAGES, scores, answers, Goal(max_drop=1))
+        options = candidates_for(fit.stages, scores)
+        assert options.expected_loss(np.ones(400))[options.stages.index(fit.stages)] <= 0.01
+
+
 def test_a_rare_class_that_only_the_reader_finds_is_not_sacrificed():
     scores, answers = simulate(6000, 0, strengths=(1, 5), shares=(0.997, 0.003))
     fit = fit_cascade(STAGES, scores, answers, Goal())
@@ -93,7 +105,15 @@ def test_a_candidate_just_past_the_drop_is_seldom_certified():
         luck = rng.random(1000)
         return np.stack([luck < 0.98, luck > 0.041])
 
-    assert np.mean([1 in certified(draw(), draw(), 0.02, 0.9) for _ in range(400)]) <= 0.1
+    assert (
+        np.mean(
+            [
+                1 in certified(np.hstack([draw(), draw()]), np.ones(2000), np.arange(1000), 0.02, 0.9)
+                for _ in range(400)
+            ]
+        )
+        <= 0.1
+    )
 
 
 def test_too_few_rows_for_a_guarantee_are_refused():
@@ -109,6 +129,17 @@ def test_a_budget_is_kept_by_measurement_not_by_the_estimate():
     for goal in (Goal(budget_ms=0.9), Goal(budget_ms=1.5, max_drop=0.5)):
         with pytest.raises(CheckFailedError, match="cannot be met"):
             fit_cascade(STAGES, scores, answers, goal, timing=timing)
+
+
+@pytest.mark.parametrize("goal", [Goal(max_drop=3, guarantee=0.9), Goal(budget_ms=9)])
+def test_a_guarantee_and_a_budget_weigh_the_classes_as_training_did(goal):
+    scores, answers = simulate(60_000, 0, strengths=(1, 2), shares=(0.97, 0.03))
+    scores = [StageScores(stage.logits - 3 * np.log([0.97, 0.03])) for stage in scores]  # as if balanced
+    scores[0].logits[:, 0] += 9  # but for a gate that seldom names the rare class, and so is right more often
+    fit = fit_cascade(
+        STAGES, scores, answers, goal, (0.5 / 0.97, 0.5 / 0.03), Timing([1, 5], lambda stages: 1)
+    )
+    assert route_scored(fit.stages, scores).probabilities.argmax(axis=1)[answers == 1].mean() > 0.7
 
 
 def test_curves_on_a_case_worked_by_hand():
@@ -145,7 +176,7 @@ class TestCommand:
         assert (done.returncode, Bundle.load(bundle)) == (1, before) and "cannot be met" in done.stderr
 
     def test_training_rows_are_left_out_and_eval_counts_them(self, cli, run_of, bundle_of, tmp_path):
-        trained, fresh = generate_sample(300, seed=0), generate_sample(50, seed=12)
+        trained, fresh = generate_sample(300, seed=0), generate_sample(60, seed=12)
         write_csv(
             Dataset([text.upper() for text in trained.texts + fresh.texts], trained.labels + fresh.labels),
             tmp_path / "mixed.csv",
@@ -153,7 +184,7 @@ class TestCommand:
         report = json.loads(
             cli("calibrate", bundle_of(), tmp_path / "mixed.csv", "--out", tmp_path / "b", "--json").stdout
         )
-        assert (report["training_rows_left_out"], report["rows"]) == (255, 95)
+        assert (report["training_rows_left_out"], report["rows"]) == (255, 105)
         assert (
             json.loads(cli("eval", bundle_of(), tmp_path / "mixed.csv", "--json").stdout)["training_rows"]
             == 255
@@ -190,6 +221,22 @@ class TestCommand:
     def test_a_format_2_bundle_still_knows_its_training_rows_alone(self, cli, bundle, data):
         assert cli("calibrate", bundle, data).returncode == 0
         assert json.loads(cli("eval", bundle, data, "--json").stdout)["training_rows"] is not None
+
+    @pytest.mark.parametrize("kind", ["stored", "guided"])
+    def test_too_few_rows_or_classes_are_refused_and_change_nothing(self, cli, bundle_of, tmp_path, kind):
+        bundle, sample = shutil.copytree(bundle_of(kind), tmp_path / "bundle"), generate_sample(900, seed=11)
+        before, billing = (
+            Bundle.load(bundle),
+            [row for row, label in enumerate(sample.labels) if label == "billing"],
+        )
+        for rows, message in (
+            ([0], "at least 100"),
+            ([*range(60)] * 3, "has 60 distinct"),
+            (billing, "only 1 of the"),
+        ):
+            write_csv(sample.take(rows), tmp_path / "few.csv")
+            done = cli("calibrate", bundle, tmp_path / "few.csv")
+            assert (done.returncode, Bundle.load(bundle)) == (2, before) and message in done.stderr
 
     def test_unlabelled_text_bounds_disagreement(self, cli, bundle, tmp_path):
         (tmp_path / "raw.txt").write_text("\n".join(generate_sample(600, seed=11).texts))

@@ -13,7 +13,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toolkit.data import Columns, read_labelled, read_maybe_labelled, read_records, read_texts
+from toolkit.data import (
+    Columns,
+    DataFile,
+    describe,
+    read_labelled,
+    read_maybe_labelled,
+    read_records,
+    read_texts,
+)
 from toolkit.runtime.errors import InputError
 
 ROWS = [('Café shut, "again"\nsince May', "007"), ("null", "NA"), ("It’s fine; thanks", "None")]
@@ -27,6 +35,16 @@ def table(rows=ROWS, header=("text", "label"), **dialect):
 
 
 JSON_ROWS = [{"text": text, "label": label} for text, label in ROWS]
+BY_COLUMN = dict(zip(("text", "label"), zip(*ROWS, strict=True), strict=True))
+
+
+def task(text, *labels, cancelled=False):
+    """As Label Studio exports it, with one annotation for each label."""
+    results = [[{"from_name": "kind", "type": "choices", "value": {"choices": [label]}}] for label in labels]
+    annotations = [{"result": result, "was_cancelled": cancelled} for result in results]
+    return {"id": 7, "data": {"text": text}, "annotations": annotations, "predictions": []}
+
+
 SAME_ROWS = {
     "clean.csv": table(),
     "bom.csv": table().encode("utf-8-sig"),
@@ -47,6 +65,21 @@ SAME_ROWS = {
     "packed.csv.gz": gzip.compress(table().encode()),
     "lines.jsonl": "\n\n".join(map(json.dumps, JSON_ROWS)),
     "array.json": json.dumps(JSON_ROWS, indent=1),
+    "under-a-key.json": json.dumps({"description": "Tickets", "data": JSON_ROWS}),
+    "under-a-key-indented.json": json.dumps({"version": 1, "rows": JSON_ROWS}, indent=2),
+    "columns.json": json.dumps({name: dict(enumerate(column)) for name, column in BY_COLUMN.items()}),
+    "lists.json": json.dumps(BY_COLUMN),
+    "index.json": json.dumps(dict(enumerate(JSON_ROWS))),
+    "split.json": json.dumps({"columns": ["text", "label"], "index": [0, 1, 2], "data": ROWS}),
+    "doccano.jsonl": "\n".join(
+        json.dumps({"id": 1, "text": t, "label": [x], "Comments": []}) for t, x in ROWS
+    ),
+    "doccano-1.6.jsonl": "\n".join(json.dumps({"id": 1, "data": t, "label": [x]}) for t, x in ROWS),
+    "studio.json": json.dumps([task(text, label) for text, label in ROWS]),
+    "studio-min.json": json.dumps(
+        [{"text": t, "sentiment": {"choices": [x]}, "annotator": 1} for t, x in ROWS]
+    ),
+    "prodigy.jsonl": "\n".join(json.dumps({"text": t, "accept": [x], "answer": "accept"}) for t, x in ROWS),
 }
 
 
@@ -80,9 +113,9 @@ def test_standard_input_is_told_by_its_content(write, name, monkeypatch):
 
 @pytest.mark.parametrize("text", ["café", "Grüße", "it’s £5", "¿mañana?", "no\xa0break", "a naïve plan"])
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
-@pytest.mark.parametrize("rows_before", [0, 3000])
+@pytest.mark.parametrize("rows_before", [5, 10_000])
 def test_one_accent_is_enough_wherever_it_is(write, text, encoding, rows_before):
-    rows = [("plain words " * 5, "a")] * rows_before + [(text, "b")]
+    rows = [("the parcel has not come yet and I would like my money back", "a")] * rows_before + [(text, "b")]
     assert pairs(write("accent.csv", table(rows).encode(encoding))) == rows
 
 
@@ -98,7 +131,18 @@ def test_one_accent_is_enough_wherever_it_is(write, text, encoding, rows_before)
         ("a.jsonl", '{"text": ["a"], "label": "x"}', "row 1 has something other than text"),
         ("a.csv", "text,label\na, b,x\n", "row 2 has 3 cell"),
         ("a.csv", 'text,label\na,x\n"b,x\nc,y\n', "row 3 has an unbalanced quote"),
-        ("a.csv", 'text,label\n"a,x\nb,y\nis 5",y\nc,x\n', "row 2 has an unbalanced quote"),
+        ("a.csv", "text,label\na,1\nb,0\nc,1.0\n", r"'1' \(row 2\) and '1.0' \(row 4\) are one number"),
+        ("a.csv", "id,text,label\n1,a,x\n2,b,y\n3,c,x#y\n", "row 4 has several labels"),
+        ("a.txt", "__label__x__label__y a\n__label__x b", "row 1 has several labels"),
+        ("a.txt", "__label__x a\n__label__x,Late parcel", "row 2 has a comma in its label"),
+        ("a.json", '{\n"rows": [{"text": "a"}\n', "neither JSON nor JSON Lines"),
+        ("a.json", '["a", "b"]', "valid JSON, but its rows are not objects"),
+        (
+            "a.json",
+            '{"train": [{"text": "a"}], "test": [{"text": "b"}]}',
+            "several lists of rows: 'train', 'test'",
+        ),
+        ("a.jsonl", '{"text": "a", "label": "x", "answer": "reject"}', "every row was rejected"),
         ("a.csv", "subject,body,label\na,b,x\n", "'subject', 'body'.*--text-column"),
         ("a.csv", "text,text,label\na,b,x\n", "several columns could be the text"),
         ("a.csv", "text,topic,class\na,b,x\n", "'topic', 'class'.*--label-column"),
@@ -112,13 +156,6 @@ def test_one_accent_is_enough_wherever_it_is(write, text, encoding, rows_before)
         ("a.csv", "text,label\n", "no rows"),
         ("a.csv", "\n\n", "no rows"),
         ("a.csv", "", "no rows"),
-        (
-            "a.csv",
-            table([("plain words", "x")] * 50 + [("Не могу войти", "x")]).encode("cp1251"),
-            "Save it as UTF-8",
-        ),
-        ("a.csv", "text,label\ncafé crème,x\n".encode() + b"th\xe9,y\n", "as UTF-8"),
-        ("a.csv", "text,label\nログインできません,b\n".encode("cp932"), "Save it as UTF-8"),
         ("a.csv.gz", gzip.compress(table().encode())[:-12], "cannot be read"),
         ("a.parquet", b"PAR1\x15 cut short", "as Parquet"),
         ("a.xlsx", b"PK\x03\x04 cut short", "as a spreadsheet"),
@@ -137,6 +174,97 @@ def test_quotes_in_unquoted_tsv_are_text(write):
 def test_a_letter_with_commas_is_one_cell(write):
     rows = [("Hi,\nthanks", "x"), ("costs 1,000\nor so", "y"), ("hi,there\nBob", "x")]
     assert pairs(write("a.csv", table(rows))) == rows
+
+
+def test_valid_csv_is_read_as_the_standard_says_whatever_its_cells_hold(write):
+    rows = [("\n".join(f"line {n},x" for n in range(12)), "x"), ("a,x\nb,y\nis 5", "y"), ("c", "x")]
+    assert pairs(write("a.csv", table(rows))) == rows
+
+
+def test_two_stray_quotes_never_join_rows_of_tsv_even_across_a_blank_line(write):
+    assert pairs(write("a.tsv", 'text\tlabel\n"a\tx\n\nb"\ty\n')) == [('"a', "x"), ('b"', "y")]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "texts"),
+    [
+        ("cp1254", ["Kargom hâlâ ulaşmadı, çok geç kaldı", "Ödememi iki kez almışsınız, düzeltir misiniz"]),
+        ("cp1251", ["Не могу войти в личный кабинет", "Когда привезут мой заказ"]),
+        ("cp932", ["ログインできません。パスワードを忘れました", "注文した商品がまだ届いていません"]),
+    ],
+)
+def test_other_code_pages_are_read_and_named(write, encoding, texts):
+    data = read_labelled(write("a.csv", table([(text, "x") for text in texts]).encode(encoding)))
+    assert data.texts == texts and f"Read as {encoding}" in data.notes[0]
+
+
+def test_an_encoding_that_is_given_overrides(write):
+    path = write("a.csv", table([("£5", "x")]).encode("cp1252"))
+    assert pairs(DataFile(path, "cp1252")) == [("£5", "x")]
+    assert pairs(DataFile(write("b.csv", table().encode("utf-8-sig")), "utf-8")) == ROWS
+    with pytest.raises(InputError, match="row 2 holds bytes that are not text"):
+        pairs(DataFile(path, "utf-8"))
+    for name in ("klingon", "zlib"):
+        with pytest.raises(InputError, match="Unknown --encoding"):
+            DataFile(path, name)
+
+
+@pytest.mark.parametrize("header", [("subject", "text"), ("text", "queue"), ("", "text"), ("review", "note")])
+@pytest.mark.parametrize(
+    "lookalike", [("Return label", "See title"), ("question", "topic"), ("Text", "Label")]
+)
+def test_a_later_row_does_not_win_over_a_header(write, header, lookalike):
+    if header == ("review", "note") and lookalike == ("Text", "Label"):
+        header = ("review", "sentiment")  # which, unlike a line such as `Title,Tickets`, names both columns
+    rows = [("one", "first"), lookalike, ("three", "third")]
+    place = header.index("text") if "text" in header else 0
+    assert read_texts(write("a.csv", table(rows, header))) == [row[place] for row in rows]
+
+
+def test_rows_above_the_header_are_named_in_the_summary(write):
+    lines = describe(read_labelled(write("details.csv", SAME_ROWS["details.csv"]))).lines()
+    assert "row(s) 1, 2: 'Title Tickets', 'Exported today'" in lines[0]
+
+
+BARE = [(f"message number {n}", "ok" if n % 3 else "question") for n in range(9)]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.xlsx"])
+def test_a_table_without_a_header_is_read_whole_if_its_columns_leave_no_doubt(write, name):
+    rows = [(str(n), label, text) for n, (text, label) in enumerate([("Great review", "ok"), *BARE], 100)]
+    content = (
+        workbook(data=rows) if name == "a.xlsx" else table(rows[1:], rows[0], delimiter=",\t"["tsv" in name])
+    )
+    data = read_labelled(write(name, content))
+    assert list(zip(data.texts, data.labels, strict=True)) == [("Great review", "ok"), *BARE]
+    assert (data.text_columns, data.label_column) == ((), None)
+    assert "no header: the text is column 3, and the label column 2" in data.notes[0]
+
+
+def test_otherwise_the_message_gives_the_options_and_they_work(write):
+    rows = [(label, f"about {text}", text) for text, label in BARE]
+    path = write("a.csv", table(rows[1:], rows[0]))
+    for columns in ((), (["message number 0"], "question")):  # naming the first row's cells must not drop it
+        with pytest.raises(InputError, match="--no-header --text-column 2 --label-column 1"):
+            read_labelled(path, *columns)
+    assert pairs(DataFile(path, no_header=True), ["3"], "1") == BARE
+    assert read_texts(DataFile(write("b.csv", "text\nb\n"), no_header=True)) == ["text", "b"]
+
+
+def test_rows_that_a_labelling_tool_gave_no_label_are_left_out_and_named(write):
+    tasks = [task("a", "x", "x"), task("b"), task("c", "y", cancelled=True), task("d", "y")]
+    answers = zip("abcd", "xxyy", ("accept", "reject", "ignore", "accept"), strict=True)
+    lines = "\n".join(json.dumps({"text": t, "label": x, "answer": answer}) for t, x, answer in answers)
+    for path, note in (
+        (write("a.json", json.dumps(tasks)), "not annotated: 2, 3"),
+        (write("a.jsonl", lines), "rejected: 2"),
+    ):
+        data = read_labelled(path)
+        assert (data.texts, data.labels, read_texts(path)) == (["a", "d"], ["x", "y"], list("abcd"))
+        assert note in data.notes[0]
+    assert read_labelled(path, label_column="answer").labels == ["accept", "reject", "ignore", "accept"]
+    with pytest.raises(InputError, match="row 1 has several labels"):
+        read_labelled(write("a.json", json.dumps([task("a", "x", "y")])))
 
 
 def test_accents_stored_apart_make_no_second_label(write):
@@ -170,6 +298,10 @@ def test_labels_may_be_absent(write):
 
 def test_fasttext(write):
     assert pairs(write("a.train", "__label__007 a, b\n\nc __label__x\n")) == [("a, b", "007"), ("c", "x")]
+    assert pairs(write("a.txt", "__label__x,Late, again\n__label__y , b")) == [
+        ("Late, again", "x"),
+        ("b", "y"),
+    ]
 
 
 def test_parquet(tmp_path):

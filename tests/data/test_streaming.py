@@ -51,9 +51,9 @@ def test_a_damaged_byte_costs_one_record(tmp_path):
 
 @settings(derandomize=True, max_examples=120, deadline=None, database=None)
 @given(st.lists(st.text('ab "', max_size=5), max_size=8))
-def test_stray_quotes_lose_no_row(tmp_path_factory, texts):
-    lines = ["text,label", "first,x", *(f"{text},x" for text in texts)]
-    found = records(tmp_path_factory.getbasetemp() / "quotes.csv", "\n".join(lines).encode())
+def test_stray_quotes_in_tsv_lose_no_row(tmp_path_factory, texts):
+    lines = ["text\tlabel", "first\tx", *(f"{text}\tx" for text in texts)]
+    found = records(tmp_path_factory.getbasetemp() / "quotes.tsv", "\n".join(lines).encode())
     assert len(found) == len(texts) + 1
 
 

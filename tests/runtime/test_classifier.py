@@ -131,6 +131,16 @@ def test_bad_input_gets_a_documented_error(stored, monkeypatch):
     assert len(stored.predict_batch(text for text in ("a", "b"))) == 2
 
 
+def test_a_column_is_a_batch_and_a_table_is_not(stored):
+    pd, pa = pytest.importorskip("pandas"), pytest.importorskip("pyarrow")
+    table = {"text": TEXTS[-3:]}
+    for column in (pd.Series(TEXTS[-3:], index=[7, 2, 5]), np.array(TEXTS[-3:]), pa.table(table)["text"]):
+        assert stored.predict_batch(column) == stored.predict_batch(TEXTS[-3:])
+    for whole in (table, pd.DataFrame(table), pa.table(table)):
+        with pytest.raises(InputError, match=f"not a whole {type(whole).__name__}"):
+            stored.predict_batch(whole)
+
+
 @pytest.mark.parametrize("backend", ["cuda", "tensorrt", "ort-tensorrt", "CPU "])
 def test_a_backend_that_cannot_run_the_bundle_fails_rather_than_fall_back(backend):
     with pytest.raises(ToolkitError):

@@ -143,3 +143,17 @@ def test_pieces_count_as_their_text_unless_it_is_a_whole_collection():
     texts = [" ".join(f"Line {n} of {count}." for n in range(count)) for count in (3, 250)]
     sources = list(cut_into_pieces(texts, np.array([20]), seed=0).values())
     assert [sources.count(source) for source in dict.fromkeys(sources)] == [3, 100, 100, 50]
+
+
+@pytest.mark.parametrize("words", [0, 5, 6, 7, 20])
+def test_a_long_text_is_cut_into_inputs_that_hold_all_of_it(words):
+    import tokenizers
+
+    from toolkit.runtime.stages.teacher import TeacherTokenizer
+
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({str(n): n for n in range(22)}, "0"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.post_processor = tokenizers.processors.BertProcessing(("21", 21), ("20", 20))
+    tokenizer.enable_truncation(8)
+    found = TeacherTokenizer(tokenizer.to_str().encode()).pieces(" ".join(map(str, range(words))))
+    assert found == [[20, *range(at, min(at + 6, words)), 21] for at in range(0, max(words, 1), 6)]

@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from samples import stems, text_of
+from samples import STORED, stems, text_of
 
 from toolkit.data import Dataset, generate_sample
 from toolkit.data.examples import Examples
@@ -217,8 +217,6 @@ def test_unseen_forms_and_misspellings_of_known_words_are_understood(tmp_path):
 
 
 def test_a_warm_start_carries_over_what_was_learnt(tmp_path):
-    from samples import STORED
-
     spec = Run.load(STORED / "run").model.spec
     sizes = {
         "hidden": spec.reader.hidden,
@@ -239,7 +237,10 @@ def test_a_warm_start_carries_over_what_was_learnt(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"reader": "gru"}, "reader"),
+        ({"reader": "gru"}, "Unknown reader 'gru'. Choose from shuttle, jump, bijump, lstm"),
+        ({"unit": "byte"}, "Choose from word, character, sentence"),
+        ({"class_weights": "even"}, "Choose from balanced, or"),
+        ({"warm_start": STORED / "run"}, "has 16 as its embedding size, and this run 128"),
         ({"R": 0}, ">= 1"),
         ({"preset": "mnist"}, "Unknown preset"),
         ({"reader": "jump", "head": "guided"}, "guided head needs"),
@@ -253,7 +254,8 @@ def test_a_warm_start_carries_over_what_was_learnt(tmp_path):
         ({"dev": generate_sample(30, seed=1)}, "also a training row"),
     ],
 )
-def test_bad_options_are_explained(tmp_path, options, message):
+def test_bad_options_are_explained_before_any_fitting(tmp_path, monkeypatch, options, message):
+    monkeypatch.setattr("toolkit.training.pipeline._fit", None)
     with pytest.raises(InputError, match=message):
         train(generate_sample(30, seed=1), tmp_path / "run", **options)
 
@@ -274,6 +276,20 @@ def test_it_works_in_a_scikit_learn_pipeline():
     fitted = pickle.loads(pickle.dumps(pipeline.fit(sample.texts, y)))
     assert fitted.classes_.tolist() == [1, 2, 10, 33]
     assert fitted.predict(["I need help with the invoice"]).tolist() == [10]
+
+
+def test_numpy_values_are_taken_as_parameters():
+    from toolkit.estimator import ShuttleClassifier
+
+    sample, options = (
+        generate_sample(40, seed=1),
+        {"hidden": np.int32(4), "dropout": np.float64(0.1), "anneal": np.True_},
+    )
+    weights = {np.str_("billing"): np.float32(2)}
+    estimator = ShuttleClassifier(
+        np.str_("lstm"), np.int64(1), weights, np.str_("fp32"), np.int64(3), options
+    )
+    assert estimator.fit(sample.texts, sample.labels).classifier_.bundle.manifest.reader.hidden == 4
 
 
 @pytest.mark.gpu

@@ -43,18 +43,21 @@ def evaluate(
     N: o.Shuttles = None,
     backend: o.Backend = None,
     threads: o.Threads = 1,
+    encoding: o.Encoding = None,
+    no_header: o.NoHeader = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Measure accuracy, overall and for each class."""
     from toolkit import evaluation
+    from toolkit.data import DataFile
     from toolkit.runtime import Classifier
 
     with Classifier.load(bundle, backend, threads, R=R, N=N) as classifier:
         report = evaluation.evaluate(
             classifier,
-            data,
+            DataFile(data, encoding, no_header),
             stage=stage,
             text_columns=text_columns or (),
             label_column=label_column,
@@ -87,16 +90,19 @@ def sweep(
     stage: o.Stage = "reader",
     backend: o.Backend = None,
     threads: o.Threads = 1,
+    encoding: o.Encoding = None,
+    no_header: o.NoHeader = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Tabulate accuracy against latency for several R and N, without retraining."""
+    from toolkit.data import DataFile
     from toolkit.profiling.sweep import sweep as run_sweep
 
     report = run_sweep(
         bundle,
-        data,
+        DataFile(data, encoding, no_header),
         R=R or (),
         N=N or (),
         stage=stage,
@@ -145,26 +151,33 @@ def analyse(
     plots: Annotated[
         Path | None, Option(help="Also draw the plots, t-SNE included, as one PNG, SVG or PDF.")
     ] = None,
+    force: o.Overwrite = False,
     texts: o.Texts = 5000,
     batch_size: o.BatchSize = 1,
     R: o.Window = None,
     N: o.Shuttles = None,
     backend: o.Backend = None,
     threads: o.Threads = 1,
+    encoding: o.Encoding = None,
+    no_header: o.NoHeader = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
     as_json: o.AsJson = False,
 ) -> None:
     """The papers' analyses: how the reader shuttles, and when reading beats skimming."""
+    from toolkit.data import DataFile
     from toolkit.data.examples import read_examples
     from toolkit.profiling import analysis
     from toolkit.profiling.profile import sample_of
     from toolkit.runtime import Classifier
 
     with Classifier.load(bundle, backend, threads, R=R, N=N) as classifier:
-        manifest = classifier.bundle.manifest
+        manifest, source = classifier.bundle.manifest, DataFile(data, encoding, no_header)
         examples = sample_of(
-            read_examples(data, manifest, text_columns or (), label_column, "optional"), texts
+            read_examples(
+                source, manifest, text_columns or (), label_column, "optional", terminal.progress()
+            ),
+            texts,
         )
-        report = analysis.analyse(classifier, examples, batch_size=batch_size, plots=plots)
+        report = analysis.analyse(classifier, examples, batch_size=batch_size, plots=plots, force=force)
     show(report, as_json, _describe_analysis)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from toolkit.export import ExportReport
     from toolkit.training import TrainReport
 
+_NOT_SETTINGS = ("as_json", "encoding", "no_header")
+
 
 def _describe_training(report: "TrainReport") -> None:
     say(
@@ -80,6 +82,8 @@ def train(
     device: Annotated[
         str | None, Option(help="cpu, cuda, cuda:1... The default is cuda if there is one.")
     ] = None,
+    encoding: o.Encoding = None,
+    no_header: o.NoHeader = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
     force: o.Force = False,
@@ -87,9 +91,14 @@ def train(
 ) -> None:
     """Train a gate and a reader on labelled text. Repeat an interrupted command to resume it."""
     from toolkit import training
+    from toolkit.data import DataFile
 
     settings = {
-        name: value for name, value in context.params.items() if name not in ("class_weight", "as_json")
+        name: value for name, value in context.params.items() if name not in (*_NOT_SETTINGS, "class_weight")
+    }
+    settings |= {
+        "data": DataFile(data, encoding, no_header),
+        "dev": dev and DataFile(dev, encoding, no_header),
     }
     report = training.train(
         **settings, class_weights=_class_weights(class_weight), progress=terminal.progress()
@@ -153,21 +162,25 @@ def parity(
     ] = None,
     backend: o.Backend = None,
     threads: o.Threads = 1,
+    encoding: o.Encoding = None,
+    no_header: o.NoHeader = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Compare a bundle with PyTorch. Exits 1 if they differ."""
+    from toolkit.data import DataFile
     from toolkit.parity import check_parity
 
     report = check_parity(
         source,
         bundle,
-        data,
+        None if data is None else DataFile(data, encoding, no_header),
         backend=backend,
         threads=threads,
         text_columns=text_columns or (),
         label_column=label_column,
+        progress=terminal.progress(),
     )
     show(report, as_json, _describe_parity)
     raise typer.Exit(0 if report.passed else 1)
@@ -199,6 +212,8 @@ def calibrate(
     batch_size: o.BatchSize = 1,
     backend: o.Backend = None,
     threads: o.Threads = 1,
+    encoding: o.Encoding = None,
+    no_header: o.NoHeader = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
     force: o.Force = False,
@@ -206,8 +221,10 @@ def calibrate(
 ) -> None:
     """Reset a bundle's thresholds for your data and device. Exits 1 if a budget cannot be met."""
     from toolkit.calib import recalibrate
+    from toolkit.data import DataFile
 
-    settings = {name: value for name, value in context.params.items() if name != "as_json"}
+    settings = {name: value for name, value in context.params.items() if name not in _NOT_SETTINGS}
+    settings["data"] = DataFile(data, encoding, no_header)
     show(recalibrate.calibrate(**settings, progress=terminal.progress()), as_json, _describe_calibration)
 
 

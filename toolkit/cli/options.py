@@ -16,6 +16,15 @@ Threads = Annotated[int, Option(min=1, max=256, help="Threads that share a batch
 Stage = Annotated[str, Option(help="cascade, or gate, reader or teacher for that stage's own answer.")]
 AsJson = Annotated[bool, Option("--json", help="Put only JSON on standard output.")]
 Force = Annotated[bool, Option("--force", help="Replace what this toolkit wrote at --out before.")]
+Overwrite = Annotated[
+    bool, Option("--force", help="Replace a file that this toolkit did not write; never an input.")
+]
+Encoding = Annotated[
+    str | None, Option(help="The data's encoding, such as utf-8 or cp1251. Detected if not given.")
+]
+NoHeader = Annotated[
+    bool, Option("--no-header", help="The first row is data. Give columns by number, from 1.")
+]
 TextColumns = Annotated[list[str] | None, Option("--text-column", help="Repeat it to join several columns.")]
 LabelColumn = Annotated[str | None, Option(help="Found by its usual names if not given.")]
 Window = Annotated[int | None, Option("-R", help="Units read between shuttles.")]

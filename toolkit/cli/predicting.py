@@ -26,6 +26,7 @@ def predict(
     output: Annotated[
         Path | None, Option(help="A .jsonl, .csv or .tsv file, in place of standard output.")
     ] = None,
+    force: o.Overwrite = False,
     top_k: Annotated[
         int | None, Option(min=1, help="Give the scores of only this many labels, best first.")
     ] = None,
@@ -34,10 +35,13 @@ def predict(
     N: o.Shuttles = None,
     backend: o.Backend = None,
     threads: o.Threads = 1,
+    encoding: o.Encoding = None,
+    no_header: o.NoHeader = False,
     text_columns: o.TextColumns = None,
     as_json: Annotated[bool, Option("--json", help="The output is JSON Lines with or without this.")] = False,
 ) -> None:
     """Classify texts: one JSON object a line, in order. Exits 2 at the end if any record was refused."""
+    from toolkit.data import DataFile
     from toolkit.predicting import predict_to
     from toolkit.runtime import Classifier, InputError
 
@@ -46,11 +50,13 @@ def predict(
     with Classifier.load(bundle, backend, threads, R=R, N=N) as classifier:
         outcome = predict_to(
             classifier,
-            texts or source or "",
+            texts or DataFile(source or "", encoding, no_header),
             output,
             stage=stage,
             top_k=top_k,
             text_columns=text_columns or (),
+            force=force,
+            progress=terminal.progress(),
         )
     if output:
         terminal.note(

@@ -90,6 +90,7 @@ def profile(
         list[int] | None, Option("--batch-size", help="Repeat it. The default is 1 and 64.")
     ] = None,
     report: Annotated[Path | None, Option(help="Also write one self-contained HTML page.")] = None,
+    force: o.Overwrite = False,
     samples: Annotated[
         int, Option(min=0, max=100, help="Texts to show in the page. It then holds your data.")
     ] = 0,
@@ -100,18 +101,27 @@ def profile(
         Option(help="cpu, cuda, ort-tensorrt or tensorrt; or all, to compare those that work here."),
     ] = None,
     threads: o.Threads = 1,
+    encoding: o.Encoding = None,
+    no_header: o.NoHeader = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Measure latency, throughput and memory on this device."""
+    from toolkit.data import DataFile
     from toolkit.data.examples import read_examples
+    from toolkit.data.outputs import check_output, has_generator_tag
     from toolkit.profiling import profile as profiling
     from toolkit.profiling.comparison import compare_backends
     from toolkit.runtime import Bundle
 
-    examples = read_examples(data, Bundle.load(bundle).manifest, text_columns or (), label_column, "optional")
-    sizes, progress = batch_sizes or profiling.DEFAULT_BATCH_SIZES, terminal.progress()
+    source, progress = DataFile(data, encoding, no_header), terminal.progress()
+    if report is not None:  # before the timing, not after it
+        check_output(report, [source, bundle], has_generator_tag, force)
+    examples = read_examples(
+        source, Bundle.load(bundle).manifest, text_columns or (), label_column, "optional", progress
+    )
+    sizes = batch_sizes or profiling.DEFAULT_BATCH_SIZES
     options: dict[str, Any] = {
         "batch_sizes": sizes,
         "stage": stage,
@@ -127,7 +137,7 @@ def profile(
     if report is not None:
         from toolkit.profiling.report import write_report
 
-        write_report(report, bundle, examples, timed, samples=samples)
+        write_report(report, bundle, examples, timed, samples=samples, force=force)
         terminal.note(f"Wrote {report}.")
     if comparison:
         terminal.show(comparison, as_json, _describe_comparison)

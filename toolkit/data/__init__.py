@@ -6,6 +6,7 @@ from toolkit.data.dataset import Dataset, text_keys
 from toolkit.data.reading import Chunk, read_labelled, read_maybe_labelled, read_records, read_texts
 from toolkit.data.results import ResultWriter, open_results, write_csv
 from toolkit.data.sample import generate_sample
+from toolkit.data.source import DataFile
 from toolkit.data.splitting import Split, split
 from toolkit.data.summary import DataSummary, describe
 
@@ -13,6 +14,7 @@ __all__ = [
     "BLANK",
     "Chunk",
     "Columns",
+    "DataFile",
     "DataSummary",
     "Dataset",
     "Question",

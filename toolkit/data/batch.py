@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
+from toolkit.data.columns import Columns
+
 BATCH_ROWS = 4096
 
 
@@ -16,7 +18,11 @@ class Batch:
     columns: list[list[Any]]
     rows: Sequence[int | str]  # where each record is: a row number, or a file's name
     errors: dict[int, str] = field(default_factory=dict)  # by position; such a record still has cells
-    has_header: bool = True  # if not, the names are ours: "text", and maybe "label"
+    has_header: bool = True  # if not, the names are ours
+    unlabelled: dict[int, str] = field(
+        default_factory=dict
+    )  # by position, why a labelling tool gave no label
+    evident: Columns | None = None  # in a table without a header, the columns that leave no doubt
     objects: Sequence[dict[str, Any]] = ()  # the records of JSON, in which a field may be absent
 
 

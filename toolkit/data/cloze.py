@@ -8,6 +8,7 @@ import msgspec
 
 from toolkit.data.decoding import UNDECODABLE, is_decoded, line_blocks, open_bytes
 from toolkit.data.formats import naming
+from toolkit.data.source import DataFile, Place
 from toolkit.runtime.bundle.atomic import atomic_file
 from toolkit.runtime.errors import InputError
 from toolkit.runtime.question import Question
@@ -53,10 +54,11 @@ def _cbt_questions(lines: Iterable[tuple[int, str]]) -> Iterator[Question]:
         raise InputError("it ends in a passage that has no query.")
 
 
-def read_questions(source: str | Path) -> list[Question]:
+def read_questions(source: Place) -> list[Question]:
     """Read a file, gzipped or not, or `-`. The first line tells the format."""
-    with naming(source), open_bytes(source) as stream:
-        numbered = enumerate(chain.from_iterable(line_blocks(stream)), 1)
+    file = DataFile.of(source)
+    with naming(file), open_bytes(file) as stream:
+        numbered = enumerate(chain.from_iterable(line_blocks(stream, file.encoding, [])), 1)
         lines = [(row, line) for row, line in numbered if line.strip()]
         if not lines:
             raise InputError("it has no questions.")

@@ -46,11 +46,14 @@ def _named(name: str, header: Sequence[str]) -> list[str]:
 
 def _usual(role: str, header: Sequence[str]) -> list[str]:
     """The columns named after the role itself, or else those whose name ends in a usual word for it."""
-    return _named(role, header) or [
+    found = _named(role, header) or [
         column
         for column in header
         if 0 < len(words := _words(column)) <= _MOST_WORDS_IN_A_NAME and words[-1] in _USUAL[role]
     ]
+    return found or [
+        column for column in header if (role, column) == ("text", "data")
+    ]  # doccano's, up to 1.6
 
 
 def _at_most_one(role: str, found: list[str]) -> list[str]:
@@ -71,14 +74,16 @@ def _choose(role: str, asked: Sequence[str], remembered: Sequence[str], header: 
         raise InputError(
             f"there is no column {listing(missing)}{reason}. "
             f"The columns are {listing(header)}; choose with --{role}-column."
+            + " If that row is data, add --no-header."
+            * any(map(str.isdigit, missing))
         )
     return found
 
 
 def no_column(role: str, header: Sequence[str]) -> InputError:
     return InputError(
-        f"found no {role} column among {listing(header)}. "
-        f"Name it with --{role}-column, or add a header row if there is none."
+        f"found no {role} column among {listing(header)}. Name it with --{role}-column. If that row is data, "
+        "add --no-header and give the columns by number, as in --text-column 2 --label-column 1."
     )
 
 
@@ -89,6 +94,20 @@ class Wanted:
     asked: Columns
     remembered: Columns
     needs_labels: bool = False
+
+    def by_number(self, names: Sequence[str], evident: Columns) -> "Wanted":
+        """For a table without a header: the columns that were asked for, or else the evident ones, by our names."""
+        text = self.asked.text or tuple(number for number in evident.text if number != self.asked.label)
+        label = self.asked.label or (None if evident.label in text else evident.label)
+        named = {str(number): name for number, name in enumerate(names, 1)}
+        if not text or (self.needs_labels and not label) or not {*text, label or "1"} <= named.keys():
+            raise InputError(
+                f"its first row is data, not a header, so give the columns by number, from 1 to {len(names)}, as in "
+                "--no-header --text-column 2 --label-column 1."
+            )
+        return Wanted(
+            Columns(tuple(named[n] for n in text), label and named[label]), Columns(), self.needs_labels
+        )
 
     def _label_names(self) -> tuple[list[str], list[str]]:
         asked, remembered = self.asked.label, self.remembered.label
@@ -107,13 +126,27 @@ class Wanted:
         found = _choose("label", *self._label_names(), [column for column in header if column not in text])
         return found[0] if found else None
 
+    def _given(self, role: str) -> list[str]:
+        asked, remembered = self._label_names()
+        return [*self.asked.text, *self.remembered.text] if role == "text" else [*asked, *remembered]
+
     def roles_in(self, row: Sequence[str]) -> int:
         """How many of text and label this row would name, were it the header."""
-        asked, remembered = self._label_names()
-        names = {"text": (*self.asked.text, *self.remembered.text), "label": (*asked, *remembered)}
         return sum(
-            bool(_usual(role, row)) or any(_named(name, row) for name in names[role]) for role in _USUAL
+            bool(_usual(role, row))
+            or any(_named(name, row) for name in self._given(role) if self._is_name(name, row))
+            for role in _USUAL
         )
+
+    def _is_name(self, name: str, row: Sequence[str]) -> bool:
+        """A number is a name only in a row of them, as pandas writes for columns that have none."""
+        return not name.isdigit() or all(cell.strip().isdigit() for cell in row if cell.strip())
+
+    def plain_roles_in(self, row: Sequence[str]) -> int:
+        """How many it names beyond doubt: as `text` and `label`, or as the model was trained."""
+        numbers = [name for name in self.asked.text if name.isdigit() and self._is_name(name, row)]
+        names = [("text", *self.remembered.text, *numbers), ("label", *self._label_names()[1])]
+        return sum(any(_named(name, row) for name in own) for own in names)
 
     def is_clearly_header(self, row: Sequence[str]) -> bool:
         """Whether a row names a text column beyond doubt, so that it is no line of prose with a comma."""

@@ -1,12 +1,13 @@
 """Labelled texts in memory, and what makes two texts the same."""
 
 import hashlib
-import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
+
+from toolkit.runtime.core.folding import normal_form
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Dataset:
     labels: list[str]
     text_columns: tuple[str, ...] = ()
     label_column: str | None = None
+    notes: tuple[str, ...] = field(default=(), compare=False)  # what was left out or decided in reading it
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -30,7 +32,7 @@ class Dataset:
 
 
 def _digest(text: str) -> bytes:
-    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    plain = " ".join(normal_form(text).casefold().split())
     return hashlib.blake2b(plain.encode(errors="surrogatepass"), digest_size=8).digest()
 
 

@@ -1,19 +1,19 @@
-"""CSV and TSV, read so that a stray quote costs one row and never takes its neighbours with it."""
+"""CSV as RFC 4180 has it, and TSV with or without quoting. A broken row costs only itself."""
 
 import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, takewhile
+from itertools import chain, islice
 
 from toolkit.data.batch import BATCH_ROWS, Batch
 from toolkit.data.columns import Wanted
-from toolkit.data.grids import HEAD_ROWS, BrokenRow, find_header, grid_batches
+from toolkit.data.grids import BrokenRow, grid_batches
+from toolkit.data.headers import HEAD_ROWS, SAMPLE_ROWS, Layout, find_layout
 
 SEPARATORS = ",\t;|"
 
 _MOST_CELL_CHARS = 100_000_000
-_NEIGHBOURS = 50
 _STRAY_QUOTE = 'has an unbalanced quote. Put the cell in quotes and write each " inside it as ""'
 
 
@@ -39,24 +39,12 @@ class _Parser:
             if not waiting:
                 return
 
-    def _swallowed_rows(self, row: list[str], earlier: list[list[str]]) -> bool:
-        """Whether a cell of several lines is really rows between two stray quotes.
-
-        It is if each line is as wide as a row, and either there are many or
-        a piece that the quotes took in is a whole cell of that column nearby.
-        """
-        lines = [line.split(self._separator) for line in self._taken]
-        if len(row) < 2 or any(len(line) != len(row) for line in lines):
-            return False
-        if self._separator == "\t" or len(lines) >= 8:
-            return True
-        unquoted = takewhile(lambda line: '"' not in line, islice(self._waiting, _NEIGHBOURS))
-        later = (line.split(self._separator) for line in unquoted)
-        others = chain(earlier[-_NEIGHBOURS:], later)
-        nearby = {cell for other in others if len(other) == len(row) for cell in enumerate(other)}
-        opening = next(at for at, cell in enumerate(row) if "\n" in cell)
-        pieces = list(enumerate(lines[0]))[opening + 1 :] + list(enumerate(lines[-1]))[:opening]
-        return any(cell.strip() and (at, cell) in nearby for at, cell in pieces)
+    def _joined_rows(self, row: list[str]) -> bool:
+        """Whether, in TSV, two stray quotes have made one row of several: its first and last lines are whole."""
+        first, last = (self._taken[at].count("\t") for at in (0, -1))
+        return (
+            self._separator == "\t" and first == last and any("\t" in cell and "\n" in cell for cell in row)
+        )
 
     def _recover(self) -> list[str]:
         """Give up on the row after its first line. Much TSV has no quoting, so there quotes are text."""
@@ -75,7 +63,7 @@ class _Parser:
             )
             try:
                 for row in reader:
-                    if len(taken) > 1 and self._swallowed_rows(row, rows):
+                    if len(taken) > 1 and self._joined_rows(row):
                         row = self._recover()
                     taken.clear()
                     rows.append(row if "".join(row).strip() or row == [""] else [])
@@ -93,36 +81,43 @@ class _Parser:
 
 def _first_rows(lines: list[str], separator: str) -> list[list[str]]:
     rows = chain.from_iterable(_Parser([lines], separator))
-    return [[] if isinstance(row, BrokenRow) else row for row in islice(rows, HEAD_ROWS)]
+    return [[] if isinstance(row, BrokenRow) else row for row in islice(rows, SAMPLE_ROWS)]
 
 
-def _layout(lines: list[str], wanted: Wanted, usual: str) -> tuple[int, str, int, list[str]]:
-    """The separator that shows a header best: the roles it names, the separator, its position, its cells."""
-    layouts: dict[tuple[int, int], tuple[int, str, int, list[str]]] = {}
+def _best_layout(
+    lines: list[str], wanted: Wanted, usual: str, no_header: bool
+) -> tuple[str, Layout, list[str]]:
+    """The separator that shows a header best, or else the most even rows; the layout; and the row that it is at."""
+    found = {(-1, 0): (usual, Layout(0), list[str]())}
     for separator in dict.fromkeys(usual + SEPARATORS):
-        head = _first_rows(lines, separator)
-        at, roles = find_header(head, wanted)
-        cells = len(head[at])
-        fit = cells if roles else sum(len(row) == cells > 1 for row in head)
-        layouts.setdefault((roles, fit), (roles, separator, at, head[at]))
-    return layouts[max(layouts)]
+        if any(head := _first_rows(lines, separator)):
+            layout = find_layout(head, wanted, no_header)
+            cells = len(head[layout.at])
+            is_unsplit = cells == 1 and not set(SEPARATORS).isdisjoint(head[layout.at][0])
+            roles = 0 if is_unsplit else layout.roles
+            fit = cells if roles else sum(len(row) == cells > 1 for row in head)
+            found.setdefault((roles, fit), (separator, layout, head[layout.at]))
+    return found[max(found)]
 
 
-def delimited_batches(blocks: Iterator[list[str]], wanted: Wanted, usual: str) -> Iterator[Batch]:
-    """Records, split by the `usual` separator unless the header shows another."""
+def delimited_batches(
+    blocks: Iterator[list[str]], wanted: Wanted, usual: str, no_header: bool, notes: list[str]
+) -> Iterator[Batch]:
+    """Records, split by the `usual` separator unless the first rows show another."""
     lines: list[str] = []
     header: list[str] = []
     for block in blocks:
         lines += block
-        roles, separator, at, header = _layout(lines[: HEAD_ROWS * 2], wanted, usual)
-        if len(lines) >= HEAD_ROWS or (roles and len(header) > wanted.needs_labels):
+        separator, layout, header = _best_layout(lines[: 2 * SAMPLE_ROWS], wanted, usual, no_header)
+        is_settled = (layout.roles or (no_header and wanted.asked.text)) and len(header) > wanted.needs_labels
+        if is_settled or len(lines) >= HEAD_ROWS:
             break
     if not header:
         return
-    padded = len(header) > 1 and all(re.match(r" |$", cell) for cell in header[1:]) and any(header[1:])
+    padded = layout.is_header and all(re.match(r" |$", cell) for cell in header[1:]) and any(header[1:])
     parsed = iter(_Parser(chain([lines], blocks), separator, padded=padded))
     rows: list[list[str]] = []
-    while len(rows) <= at and (more := next(parsed, None)):
+    while len(rows) <= layout.at and (more := next(parsed, None)):
         rows += more
-    if len(rows) > at:
-        yield from grid_batches(rows[at], chain([rows[at + 1 :]], parsed), first_row=at + 2)
+    if len(rows) > layout.at:
+        yield from grid_batches(rows, parsed, layout, notes)

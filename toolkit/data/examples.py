@@ -1,18 +1,20 @@
 """Texts or cloze questions, with labels if there are any: what every command past the file reader works on."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Literal, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import msgspec
 import numpy as np
 
 from toolkit import data
 from toolkit.data.decoding import is_decoded
+from toolkit.data.reading import Labels, read_table
+from toolkit.data.source import Place
 from toolkit.runtime import inputs
 from toolkit.runtime.bundle.manifest import Task
 from toolkit.runtime.errors import BundleError, InputError
+from toolkit.runtime.progress import Progress
 from toolkit.runtime.question import Item, Question
 
 
@@ -36,6 +38,7 @@ class Examples:
     labels: list[str] | None
     text_columns: tuple[str, ...] = ()
     label_column: str | None = None
+    source: str | None = field(default=None, compare=False)  # the file, which no output may replace
 
     @classmethod
     def of(cls, source: data.Dataset | Sequence[Question]) -> "Examples":
@@ -97,7 +100,7 @@ class Examples:
         return sorted(set(self.labels or ()) - set(classes)) if classes else []
 
     def to_json(self) -> bytes:
-        return msgspec.json.encode(self)
+        return msgspec.json.encode(replace(self, source=None))
 
     @classmethod
     def from_json(cls, stored: bytes) -> "Examples":
@@ -107,7 +110,7 @@ class Examples:
             raise BundleError(f"The stored texts are damaged: {error}.") from error
 
 
-Source = str | Path | data.Dataset | Sequence[Question] | Examples
+Source = Place | data.Dataset | Sequence[Question] | Examples
 
 
 class _Trained(Protocol):
@@ -126,23 +129,24 @@ def read_examples(
     model: _Trained | Task,
     text_columns: Sequence[str] = (),
     label_column: str | None = None,
-    labels: Literal["required", "optional", "ignored"] = "required",
+    labels: Labels = "required",
+    progress: Progress | None = None,
 ) -> Examples:
     """Rows for a model, from a file or from memory, checked against the runtime's limits."""
     task = model if isinstance(model, str) else model.task
     remembered = None if isinstance(model, str) else data.Columns(model.text_columns, model.label_column)
-    if not isinstance(source, str | Path):
+    if not isinstance(source, Place):
         examples = source if isinstance(source, Examples) else Examples.of(source)
     elif task == "cloze":
-        examples = Examples.of(data.read_questions(source))
-    elif labels == "required":
-        examples = Examples.of(data.read_labelled(source, text_columns, label_column, remembered=remembered))
-    elif labels == "optional":
-        texts, found = data.read_maybe_labelled(source, text_columns, label_column, remembered=remembered)
-        examples = Examples(list(texts), found)
+        examples = replace(Examples.of(data.read_questions(source)), source=str(source))
     else:
-        examples = Examples(list(data.read_texts(source, text_columns, remembered=remembered)), None)
-    name = source if isinstance(source, str | Path) else "The data"
+        table = read_table(source, text_columns, label_column, remembered, labels)
+        examples = Examples(
+            list(table.texts), table.labels or None, table.text_columns, table.label_column, str(source)
+        )
+        for line in table.notes:
+            (progress or Progress()).note(line)
+    name = source if isinstance(source, Place) else "The data"
     if not len(examples):
         raise InputError(f"{name} has no rows.")
     if examples.labels is None and labels == "required":

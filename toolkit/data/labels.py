@@ -8,6 +8,9 @@ from toolkit.data.batch import as_text, place
 from toolkit.data.columns import listing
 from toolkit.runtime.errors import InputError
 
+_LONGEST_LABEL = 1000
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+
 
 def _several(labels: Sequence[object], row: int | str) -> InputError:
     return InputError(f"{place(row)} has several labels ({listing(labels)}). Give each text one label.")
@@ -15,6 +18,8 @@ def _several(labels: Sequence[object], row: int | str) -> InputError:
 
 def as_label(value: object, row: int | str) -> str:
     """A cell as a label, which is empty if the cell is. Accents have one form, however they were stored."""
+    if isinstance(value, dict) and value.keys() == {"choices"}:  # Label Studio's short export
+        value = value["choices"]
     if isinstance(value, list):
         if len(value) > 1:
             raise _several(value, row)
@@ -22,6 +27,10 @@ def as_label(value: object, row: int | str) -> str:
     label = as_text(value)
     if label is None:
         raise InputError(f"{place(row)} has a {type(value).__name__} value where its label should be.")
+    if len(label) > _LONGEST_LABEL:
+        raise InputError(
+            f"{place(row)} has a label of over {_LONGEST_LABEL:,} characters. Is --label-column right?"
+        )
     return unicodedata.normalize("NFC", label)
 
 
@@ -40,7 +49,12 @@ def check_labels(labels: Sequence[str], rows: Sequence[int | str]) -> None:
                 f"the labels {earlier!r} ({place(first_row[earlier])}) and {label!r} ({place(row)}) "
                 "differ only by case or spaces. Spell them alike."
             )
-        parts = [part.strip(" []'\"") for part in re.split(r"[,;|\n]", label)]
+        if (number := _WHOLE_NUMBER.fullmatch(label)) and number[1] in first_row:
+            raise InputError(
+                f"the labels {number[1]!r} ({place(first_row[number[1]])}) and {label!r} ({place(row)}) "
+                "are one number written in two ways. Write them alike."
+            )
+        parts = [part.strip(" []'\"") for part in re.split(r"[,;|#\n]", label)]
         is_list = label.startswith(("['", '["'))
         if len(parts) > 1 and (is_list or all(part in first_row for part in parts)):
             raise _several(parts, row)

@@ -1,20 +1,13 @@
-"""Formats with one record a line: plain text, fastText and JSON Lines."""
+"""Formats with one record a line: plain text and fastText."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
-from typing import Any
-
-import msgspec
 
 from toolkit.data.batch import Batch
-from toolkit.data.decoding import UNDECODABLE
-from toolkit.runtime.errors import InputError
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s*")
-
-_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
-_BAD_JSON = (msgspec.DecodeError, UnicodeError, RecursionError)
+_LABEL_AND_COMMA = re.compile(r"(?<!\S)__label__([^\s,]*)\s*,?\s*")
+_HAS_COMMA = re.compile(r"__label__[^\s,]*\s*,").match
 
 
 def numbered(blocks: Iterable[list[str]], *, keep_blank: bool) -> Iterator[tuple[Sequence[int], list[str]]]:
@@ -33,45 +26,24 @@ def plain_batches(blocks: Iterable[list[str]]) -> Iterator[Batch]:
         yield Batch(["text"], [lines], numbers, has_header=False)
 
 
+def _labels_and_text(line: str, pattern: re.Pattern[str]) -> tuple[list[str], str]:
+    parts = pattern.split(line.partition(" __comment__")[0])  # doccano appends its comments
+    return [label for glued in parts[1::2] for label in glued.split("__label__")], "".join(parts[::2]).strip()
+
+
 def fasttext_batches(blocks: Iterable[list[str]]) -> Iterator[Batch]:
+    """A comma after the label is a separator if each of the first lines has one."""
+    pattern, known = None, set[str]()
     for numbers, lines in numbered(blocks, keep_blank=False):
-        pieces = [FASTTEXT_LABEL.split(line) for line in lines]
-        texts = ["".join(parts[::2]).strip() for parts in pieces]
-        labels = [parts[1] if len(parts) == 3 else parts[1::2] or "" for parts in pieces]
-        yield Batch(["text", "label"], [texts, labels], numbers, has_header=False)
-
-
-def is_json_object(line: str) -> bool:
-    return not json_objects([line])[1]
-
-
-def json_objects(lines: list[str]) -> tuple[list[dict[str, Any]], dict[int, str]]:
-    """An object for each line, which is empty where the line has an error."""
-    objects, errors = [], {}
-    for at, line in enumerate(lines):
-        try:
-            objects.append(_decode_object(line))
-        except _BAD_JSON as error:
-            objects.append({})
-            errors[at] = UNDECODABLE if isinstance(error, UnicodeError) else f"is not a JSON object ({error})"
-    return objects, errors
-
-
-def _by_column(objects: list[dict[str, Any]], numbers: Sequence[int], errors: dict[int, str]) -> Batch:
-    names = list(dict.fromkeys(chain.from_iterable(objects)))
-    columns = [[record.get(name) for record in objects] for name in names]
-    return Batch(names, columns, numbers, errors, objects=objects)
-
-
-def json_lines_batches(blocks: Iterable[list[str]]) -> Iterator[Batch]:
-    for numbers, lines in numbered(blocks, keep_blank=False):
-        objects, errors = json_objects(lines)
-        yield _by_column(objects, numbers, errors)
-
-
-def json_array_batches(blocks: Iterable[list[str]]) -> Iterator[Batch]:
-    try:
-        objects = msgspec.json.decode("\n".join(chain.from_iterable(blocks)), type=list[dict[str, Any]])
-    except _BAD_JSON as error:
-        raise InputError(f"it is neither JSON Lines nor a JSON array of objects ({error}).") from error
-    yield _by_column(objects, range(1, len(objects) + 1), {})
+        pattern = pattern or (_LABEL_AND_COMMA if all(map(_HAS_COMMA, lines)) else FASTTEXT_LABEL)
+        found = [_labels_and_text(line, pattern) for line in lines]
+        labels = [own[0] if len(own) == 1 else own or "" for own, _ in found]
+        known |= {label for own, _ in found for label in own}
+        errors = {
+            at: f"has a comma in its label, {label!r}. Put a space between the label and the text"
+            for at, label in enumerate(labels)
+            if isinstance(label, str) and "," in label and label.partition(",")[0] in known
+        }
+        yield Batch(
+            ["text", "label"], [[text for _, text in found], labels], numbers, errors, has_header=False
+        )

@@ -1,9 +1,9 @@
 """The one reader behind every command: whole for training, in chunks for prediction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from itertools import repeat
+from typing import Any, Literal, NamedTuple
 
 from toolkit.data.batch import Batch, as_text, place, unique
 from toolkit.data.columns import Columns, Wanted, listing, no_column
@@ -11,7 +11,10 @@ from toolkit.data.dataset import Dataset
 from toolkit.data.decoding import UNDECODABLE, is_decoded
 from toolkit.data.formats import naming, read_batches
 from toolkit.data.labels import as_label, check_labels
+from toolkit.data.source import DataFile, Place
 from toolkit.runtime.errors import InputError
+
+Labels = Literal["required", "optional", "ignored"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Chunk:
     texts: list[str]
     columns: dict[str, list[Any]] = field(default_factory=dict)  # all of the user's; none for plain lines
     errors: dict[int, str] = field(default_factory=dict)  # by position in this chunk
+    notes: tuple[str, ...] = ()  # what was left out or decided in reading the file
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -60,91 +64,145 @@ def _joined(batch: Batch, names: list[str]) -> list[str]:
     return texts
 
 
-def _read(source: str | Path, wanted: Wanted) -> Iterator[tuple[Batch, list[str], list[str]]]:
-    """Batches, each with the names of its text columns and its texts."""
+def _read(
+    file: DataFile, wanted: Wanted, notes: list[str]
+) -> Iterator[tuple[Batch, Wanted, list[str], list[str]]]:
+    """Batches, each with what is wanted of its columns, the names of its text columns, and its texts."""
     names: list[str] = []
-    for batch in read_batches(source, wanted):
-        if not batch.has_header and (wanted.asked.text or wanted.asked.label):
+    for batch in read_batches(file, wanted, notes):
+        is_table = batch.has_header or batch.evident is not None
+        if not is_table and (wanted.asked.text or wanted.asked.label):
             raise InputError("it has no named columns. Leave out --text-column and --label-column.")
         if not names and batch.names:
-            names = wanted.text(batch.names) if batch.has_header else ["text"]
+            wanted = wanted if batch.evident is None else wanted.by_number(batch.names, batch.evident)
+            names = wanted.text(batch.names) if is_table else ["text"]
+            if batch.evident is not None:
+                label = f", and the label {wanted.asked.label}" if wanted.asked.label else ""
+                notes.append(f"There is no header: the text is {' and '.join(names)}{label}.")
         for column in batch.columns:
             _refuse_undecoded(column, batch.errors)
-        yield batch, names, _joined(batch, names or ["text"])
+        yield batch, wanted, names, _joined(batch, names or ["text"])
 
 
 def _problem(batch: Batch, at: int) -> str:
     return f"{place(batch.rows[at])} {batch.errors[at]}."
 
 
-def _read_whole(source: str | Path, wanted: Wanted, *, with_labels: bool) -> Dataset:
+class _Row(NamedTuple):
+    place: int | str
+    text: str
+    label: str
+    unlabelled: str | None  # why a labelling tool gave it no label
+
+
+def _labelled(rows: list[_Row], notes: list[str]) -> list[_Row]:
+    for reason in dict.fromkeys(row.unlabelled for row in rows if row.unlabelled):
+        places = [row.place for row in rows if row.unlabelled == reason]
+        notes.append(f"Left out {len(places):,} row(s) that were {reason}: {listing(places)}.")
+    if not (kept := [row for row in rows if not row.unlabelled]):
+        raise InputError(f"every row was {rows[0].unlabelled}, so there is no label to learn.")
+    check_labels([row.label for row in kept], [row.place for row in kept])
+    return kept
+
+
+def _read_whole(source: Place, wanted: Wanted, *, with_labels: bool) -> Dataset:
     """Every record, or an error. The labels are an empty list if they are not needed and there are none."""
-    texts: list[str] = []
-    labels: list[str] = []
-    rows: list[int | str] = []
-    label_column = None
-    with naming(source):
-        for batch, text_columns, batch_texts in _read(source, wanted):
+    file, notes, label_column = DataFile.of(source), list[str](), None
+    rows: list[_Row] = []
+    with naming(file):
+        for batch, chosen, text_columns, texts in _read(file, wanted, notes):
             if batch.errors:
                 raise InputError(_problem(batch, min(batch.errors)))
-            texts += batch_texts
-            if with_labels and batch.names:
-                label_column = label_column or wanted.label(batch.names, text_columns)
+            labels: Iterable[str] = repeat("")
+            if with_labels and batch.names and len(batch.unlabelled) < len(texts):
+                label_column = label_column or chosen.label(batch.names, text_columns)
                 if wanted.needs_labels and not label_column:
                     raise no_column("label", batch.names)
-                labels += map(as_label, _cells(batch, label_column or ""), batch.rows)
-                rows += batch.rows
-        if not texts:
+                cells = _cells(batch, label_column or "")
+                labels = map(
+                    as_label,
+                    (None if at in batch.unlabelled else x for at, x in enumerate(cells)),
+                    batch.rows,
+                )
+            rows += map(_Row, batch.rows, texts, labels, map(batch.unlabelled.get, range(len(texts))))
+        if not rows:
             raise InputError("it has no rows.")
-        if wanted.needs_labels and not any(map(str.strip, texts)):
+        if wanted.needs_labels and not any(row.text.strip() for row in rows):
             raise InputError(f"every text in {listing(text_columns)} is empty. Choose with --text-column.")
-        if wanted.needs_labels or any(labels):
-            check_labels(labels, rows)
-        else:
-            labels = []
-    return Dataset(texts, labels, *((tuple(text_columns), label_column) if batch.has_header else ((), None)))
+        has_labels = wanted.needs_labels or any(row.label for row in rows)
+        rows = _labelled(rows, notes) if has_labels else rows
+    columns = (tuple(text_columns), label_column) if batch.has_header else ((), None)
+    return Dataset(
+        [row.text for row in rows], [row.label for row in rows if has_labels], *columns, _told(file, notes)
+    )
+
+
+def _told(file: DataFile, notes: list[str]) -> tuple[str, ...]:
+    """The notes so far, once each, which are then forgotten."""
+    lines = tuple(f"{file.name}: {note}" for note in dict.fromkeys(notes))
+    notes.clear()
+    return lines
+
+
+def read_table(
+    source: Place,
+    text_columns: Sequence[str],
+    label_column: str | None,
+    remembered: Columns | None,
+    labels: Labels,
+) -> Dataset:
+    """Texts, and labels as far as they are asked for."""
+    wanted = _wanted(
+        text_columns,
+        None if labels == "ignored" else label_column,
+        remembered,
+        needs_labels=labels == "required",
+    )
+    return _read_whole(source, wanted, with_labels=labels != "ignored")
 
 
 def _wanted(
     text: Sequence[str], label: str | None, remembered: Columns | None, *, needs_labels: bool = False
 ) -> Wanted:
-    asked = Columns((text,) if isinstance(text, str) else tuple(text or ()), label)
+    asked = Columns(
+        (text,) if isinstance(text, str) else tuple(map(str, text or ())),
+        None if label is None else str(label),
+    )
     return Wanted(asked, remembered or Columns(), needs_labels)
 
 
 def read_labelled(
-    source: str | Path,
+    source: Place,
     text_columns: Sequence[str] = (),
     label_column: str | None = None,
     *,
     remembered: Columns | None = None,
 ) -> Dataset:
     """Read texts and labels from a file, a folder, `-` or `hf:NAME`. Text columns are joined by newlines."""
-    wanted = _wanted(text_columns, label_column, remembered, needs_labels=True)
-    return _read_whole(source, wanted, with_labels=True)
+    return read_table(source, text_columns, label_column, remembered, "required")
 
 
 def read_maybe_labelled(
-    source: str | Path,
+    source: Place,
     text_columns: Sequence[str] = (),
     label_column: str | None = None,
     *,
     remembered: Columns | None = None,
 ) -> tuple[list[str], list[str] | None]:
     """Read texts, and their labels if the source has any."""
-    data = _read_whole(source, _wanted(text_columns, label_column, remembered), with_labels=True)
+    data = read_table(source, text_columns, label_column, remembered, "optional")
     return data.texts, data.labels or None
 
 
 def read_texts(
-    source: str | Path, text_columns: Sequence[str] = (), *, remembered: Columns | None = None
+    source: Place, text_columns: Sequence[str] = (), *, remembered: Columns | None = None
 ) -> list[str]:
     """Read texts, whatever state the labels are in."""
-    return _read_whole(source, _wanted(text_columns, None, remembered), with_labels=False).texts
+    return read_table(source, text_columns, None, remembered, "ignored").texts
 
 
 def read_records(
-    source: str | Path,
+    source: Place,
     text_columns: Sequence[str] = (),
     *,
     remembered: Columns | None = None,
@@ -153,8 +211,9 @@ def read_records(
     """Stream every record, readable or not, in chunks of at most `chunk_rows`, without waiting to fill one."""
     if chunk_rows < 1:
         raise InputError(f"A chunk needs at least one row, not {chunk_rows}.")
-    with naming(source):
-        for batch, _, texts in _read(source, _wanted(text_columns, None, remembered)):
+    file, notes = DataFile.of(source), list[str]()
+    with naming(file):
+        for batch, _, _, texts in _read(file, _wanted(text_columns, None, remembered), notes):
             is_plain = not batch.has_header and len(batch.names) == 1
             columns = {} if is_plain else dict(zip(unique(batch.names), batch.columns, strict=True))
             for start in range(0, len(texts), chunk_rows):
@@ -163,4 +222,5 @@ def read_records(
                     texts[start:stop],
                     {name: column[start:stop] for name, column in columns.items()},
                     {at - start: _problem(batch, at) for at in batch.errors if start <= at < stop},
+                    _told(file, notes),
                 )

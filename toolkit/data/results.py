@@ -14,9 +14,9 @@ import msgspec
 
 from toolkit.data.columns import listing
 from toolkit.data.dataset import Dataset
-from toolkit.data.decoding import STANDARD_INPUT
 from toolkit.data.formats import SEPARATOR_BY_SUFFIX
 from toolkit.data.reading import Chunk
+from toolkit.data.source import STANDARD_INPUT
 from toolkit.runtime.bundle.atomic import atomic_file
 from toolkit.runtime.errors import InputError
 

@@ -8,7 +8,9 @@ from typing import IO
 from toolkit.data.batch import BATCH_ROWS, Batch, as_text
 from toolkit.data.columns import Wanted, listing
 from toolkit.data.decoding import open_bytes, text_blocks
-from toolkit.data.grids import HEAD_ROWS, find_header, grid_batches
+from toolkit.data.grids import grid_batches
+from toolkit.data.headers import SAMPLE_ROWS, find_layout
+from toolkit.data.source import DataFile
 from toolkit.runtime.errors import InputError, needs_extra
 
 HUB_PREFIX = "hf:"
@@ -47,7 +49,9 @@ def _sheet_rows(cells: list[list]) -> list[list[str]]:
     return [row if "".join(row).strip() else [] for row in rows]
 
 
-def spreadsheet_batches(stream: IO[bytes], wanted: Wanted) -> Iterator[Batch]:
+def spreadsheet_batches(
+    stream: IO[bytes], wanted: Wanted, no_header: bool, notes: list[str]
+) -> Iterator[Batch]:
     """The records of the one visible sheet whose header fits best."""
     with needs_extra("tools"):
         import python_calamine as calamine
@@ -59,29 +63,38 @@ def spreadsheet_batches(stream: IO[bytes], wanted: Wanted) -> Iterator[Batch]:
             if sheet.visible == calamine.SheetVisibleEnum.Visible
         }
     except calamine.CalamineError as error:
-        raise InputError(f"it cannot be read as a spreadsheet ({error}).") from error
-    headers = {name: find_header(rows[:HEAD_ROWS], wanted) for name, rows in sheets.items() if any(rows)}
-    if not headers:
+        raise InputError(
+            f"it cannot be read as a spreadsheet ({error}). If it is a zip archive of data files, unpack it."
+        ) from error
+    layouts = {
+        name: find_layout(rows[:SAMPLE_ROWS], wanted, no_header)
+        for name, rows in sheets.items()
+        if any(rows[:SAMPLE_ROWS])
+    }
+    if not layouts:
         return
-    most_roles = max(roles for _, roles in headers.values())
-    best = [name for name, (_, roles) in headers.items() if roles == most_roles]
+    most_roles = max(layout.roles for layout in layouts.values())
+    best = [name for name, layout in layouts.items() if layout.roles == most_roles]
     if len(best) > 1 and most_roles:
         raise InputError(f"several sheets could hold the data: {listing(best)}. Save one on its own.")
-    best.sort(key=lambda name: -len(sheets[name]))
-    rows, (at, _) = sheets[best[0]], headers[best[0]]
-    yield from grid_batches(rows[at], [rows[at + 1 :]], first_row=at + 2)
+    chosen = max(best, key=lambda name: len(sheets[name]))
+    if len(layouts) > 1:
+        notes.append(
+            f"Read the sheet {chosen!r}, and not {listing(name for name in layouts if name != chosen)}."
+        )
+    yield from grid_batches(sheets[chosen], [], layouts[chosen], notes)
 
 
 def _entries(folder: Path) -> list[Path]:
     return sorted(entry for entry in folder.iterdir() if not entry.name.lower().startswith(_SYSTEM_FILES))
 
 
-def _file_text(path: Path) -> str:
-    with open_bytes(path) as stream:
-        return "".join(text_blocks(stream)).removesuffix("\n")
+def _file_text(file: DataFile, notes: list[str]) -> str:
+    with open_bytes(file) as stream:
+        return "".join(text_blocks(stream, file.encoding, notes)).removesuffix("\n")
 
 
-def folder_batches(folder: Path) -> Iterator[Batch]:
+def folder_batches(folder: Path, encoding: str | None, notes: list[str]) -> Iterator[Batch]:
     """One record a file, labelled with the subfolder that holds it."""
     files = []
     for entry in _entries(folder):
@@ -96,7 +109,7 @@ def folder_batches(folder: Path) -> Iterator[Batch]:
         texts, errors = [""] * len(paths), {}
         for at, path in enumerate(paths):
             try:
-                texts[at] = _file_text(folder / path)
+                texts[at] = _file_text(DataFile(folder / path, encoding), notes)
             except (InputError, OSError, EOFError, UnicodeError) as error:
                 errors[at] = f"cannot be read: {str(error).rstrip('.')}"
         names = [path.as_posix() for path in paths]

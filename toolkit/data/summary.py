@@ -25,6 +25,7 @@ class DataSummary:
     dev_rows: int | None
     dev_rows_in_train: int
     dev_labels_not_in_train: list[str]
+    notes: tuple[str, ...] = ()  # from reading the training data
 
     def lines(self) -> list[str]:
         classes = [f"{label!r} {count:,}" for label, count in self.class_counts.items()]
@@ -32,6 +33,7 @@ class DataSummary:
             classes[_CLASSES_SHOWN - 2 : -2] = ["..."]
         length = self.length_chars
         lines = [
+            *self.notes,
             f"Rows: {self.rows:,}" + (f" ({self.blank_texts:,} with no text)" if self.blank_texts else ""),
             f"Classes: {len(self.class_counts):,} ({', '.join(classes)})",
             f"Characters a text: median {length['p50']:,}, 95% within {length['p95']:,}, "
@@ -63,4 +65,5 @@ def describe(train: Dataset, dev: Dataset | None = None) -> DataSummary:
         dev_rows=None if dev is None else len(dev),
         dev_rows_in_train=sum(key in labels_per_text for key in text_keys(other.texts).tolist()),
         dev_labels_not_in_train=sorted(set(other.labels) - set(train.labels)),
+        notes=train.notes,
     )

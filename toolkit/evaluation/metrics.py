@@ -104,7 +104,8 @@ def evaluate(
     progress: Progress | None = None,
 ) -> EvalReport:
     """Score the cascade, or one stage, on labelled rows."""
-    examples = read_examples(data, classifier.bundle.manifest, text_columns, label_column)
+    classifier.predict_batch([], stage)  # an unknown stage is told before the data is read
+    examples = read_examples(data, classifier.bundle.manifest, text_columns, label_column, progress=progress)
     predictions = predict_all(classifier, examples.items, stage, progress)
     truth, found = examples.labels or [], [prediction.label for prediction in predictions]
     right = np.array([label == answer for label, answer in zip(truth, found, strict=True)])

@@ -180,7 +180,7 @@ class _Comparison:
         scores = [self.reference.scores[spec.name] for spec in specs]
         ties, stage = np.zeros(len(self.items), bool), np.full(len(self.items), specs[-1].name, object)
         mixes = [
-            _softmax(sum(w * s.logits for w, s in zip(spec.mix, scores, strict=False))) for spec in specs
+            _softmax(np.tensordot(spec.mix, [s.logits for s in scores[: len(spec.mix)]], 1)) for spec in specs
         ]
         probabilities = mixes[-1]
         for spec, own, mixed in reversed(list(zip(specs[:-1], scores, mixes, strict=False))):

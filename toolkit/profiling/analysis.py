@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from toolkit.data.examples import Examples
+from toolkit.data.outputs import GENERATOR, check_output, has_generator_tag
 from toolkit.evaluation.shuttles import ShuttleAnalysis, analyse_shuttles
 from toolkit.profiling.routing import RoutingAnalysis, analyse_routing, outcomes
 from toolkit.runtime import Classifier, InputError
@@ -13,6 +14,7 @@ from toolkit.runtime.bundle.atomic import atomic_file
 
 _MAPPED_TEXTS = 1500
 _FEWEST_MAPPED = 10
+_TAG_FIELDS = {"png": "Software", "svg": "Creator", "pdf": "Creator"}
 
 
 @dataclass(frozen=True)
@@ -53,16 +55,24 @@ def _draw(path: Path, classifier: Classifier, examples: Examples, analysis: Anal
         panels += [
             plots.hidden_map(name, layer, kinds) for name, layer in hidden_layers(classifier, mapped).items()
         ]
+    kind = path.suffix[1:].lower()
     with atomic_file(path) as draft:
-        plots.sheet(panels).savefig(draft, format=path.suffix[1:].lower())
+        plots.sheet(panels).savefig(draft, format=kind, metadata={_TAG_FIELDS[kind]: GENERATOR})
 
 
 def analyse(
-    classifier: Classifier, examples: Examples, *, batch_size: int = 1, plots: str | Path | None = None
+    classifier: Classifier,
+    examples: Examples,
+    *,
+    batch_size: int = 1,
+    plots: str | Path | None = None,
+    force: bool = False,
 ) -> Analysis:
-    """`plots` names a PNG, SVG or PDF file to draw in."""
-    if plots is not None and Path(plots).suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"--plots must end in .png, .svg or .pdf, unlike {plots}.")
+    """`plots` names a PNG, SVG or PDF file to draw in. `force` lets it replace one that we did not draw."""
+    if plots is not None:
+        if Path(plots).suffix[1:].lower() not in _TAG_FIELDS:
+            raise InputError(f"--plots must end in .png, .svg or .pdf, unlike {plots}.")
+        check_output(plots, [examples.source, classifier.path], has_generator_tag, force)
     manifest = classifier.bundle.manifest
     analysis = Analysis(
         backend=classifier.backend.name,

@@ -119,7 +119,7 @@ def profile(
     with Classifier.load(bundle, backend, threads, progress=progress) as classifier:
         manifest = classifier.bundle.manifest
         sample = sample_of(
-            read_examples(data, manifest, text_columns, label_column, labels="optional"), texts
+            read_examples(data, manifest, text_columns, label_column, "optional", progress), texts
         )
         sizes = (progress or Progress()).track(batch_sizes, "timing")
         batches = [_time_batches(classifier, sample.items, size, stage) for size in sizes]

@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from toolkit.data.examples import Examples
+from toolkit.data.outputs import GENERATOR_TAG, check_output, has_generator_tag
 from toolkit.profiling import plots
 from toolkit.profiling.analysis import Analysis, analyse
 from toolkit.profiling.profile import ProfileReport, sample_of
@@ -16,7 +17,9 @@ from toolkit.runtime.core import NOT_COMPILED
 
 _ANALYSED_TEXTS = 5000
 _UNREAD_CHARACTERS = 600  # a longer unread stretch is shown by its two ends
-_HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
+_HEAD = (
+    f'<!doctype html><html lang="en"><meta charset="utf-8">{GENERATOR_TAG}'
+    + """
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>shuttle-toolkit profile</title>
@@ -36,6 +39,7 @@ mark { background: #ffe9a8; color: #1c2730 } sup { color: #b0480c; font-weight: 
 svg { width: 100%; height: auto } svg path { fill: none; stroke-width: 1.5 } svg text { font-size: 11px }
 </style>
 """
+)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -137,9 +141,15 @@ def _sample(found: Explanation, label: str | None) -> str:
 
 
 def write_report(
-    path: str | Path, bundle: str | Path, examples: Examples, timed: ProfileReport, samples: int = 0
+    path: str | Path,
+    bundle: str | Path,
+    examples: Examples,
+    timed: ProfileReport,
+    samples: int = 0,
+    force: bool = False,
 ) -> None:
     """The page holds no text from `examples` unless `samples` asks for some."""
+    check_output(path, [examples.source, bundle], has_generator_tag, force)
     examples = sample_of(examples, _ANALYSED_TEXTS)
     with Classifier.load(bundle, timed.backend, timed.threads) as classifier:
         analysis = analyse(classifier, examples, batch_size=timed.batches[0].batch_size)

@@ -47,14 +47,14 @@ def sweep(
     progress: Progress | None = None,
 ) -> SweepReport:
     """Every pair of `R` and `N`. Without them: half, the same as and twice what the bundle was trained with."""
-    manifest = Bundle.load(bundle).manifest
-    examples = read_examples(data, manifest, text_columns, label_column)
+    manifest = (loaded := Bundle.load(bundle)).manifest
+    examples = read_examples(data, manifest, text_columns, label_column, progress=progress)
     timed = sample_of(examples, _TIMED_TEXTS).items
     around = [sorted({max(size // 2, 1), size, size * 2}) for size in (manifest.reader.R, manifest.reader.N)]
-    rows = []
-    for window, shuttles in (progress or Progress()).track(
-        list(itertools.product(R or around[0], N or around[1])), "sweeping"
-    ):
+    settings, rows = list(itertools.product(R or around[0], N or around[1])), []
+    for window, shuttles in settings:  # a bad one is told before any is timed
+        loaded.with_limits(R=window, N=shuttles)
+    for window, shuttles in (progress or Progress()).track(settings, "sweeping"):
         with Classifier.load(bundle, backend, threads, R=window, N=shuttles) as classifier:
             report, moves = evaluate(classifier, examples, stage=stage), analyse_shuttles(classifier, timed)
             latency = mean_ms(classifier, timed, stage=stage)

@@ -1,6 +1,6 @@
 """Training options, and the presets that reproduce the papers' set-ups."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import msgspec
 from msgspec import Meta
@@ -93,6 +93,16 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
+def _explained(error: msgspec.ValidationError, given: dict[str, Any]) -> str:
+    fault, _, name = str(error).removesuffix("`").partition(" - at `$.")
+    hint = get_type_hints(TrainConfig).get(name)
+    kinds = [kind for kind in (hint, *get_args(hint)) if get_origin(kind) is Literal]
+    if choices := [choice for kind in kinds for choice in get_args(kind)]:
+        weights = ", or give a weight above 0 for each label" * (name == "class_weights")
+        return f"Unknown {name} {given.get(name)!r}. Choose from {', '.join(choices)}{weights}."
+    return f"Bad training option{f' {name}' * bool(name)}: {fault}."
+
+
 def make_config(preset: str | None = None, **options: Any) -> TrainConfig:
     """The defaults, then the preset, then each option that is not None."""
     if preset is not None and preset not in PRESETS:
@@ -101,9 +111,14 @@ def make_config(preset: str | None = None, **options: Any) -> TrainConfig:
     for name in given.keys() & {"embeddings", "warm_start", "teacher", "unlabelled"}:
         given[name] = str(given[name])
     try:
-        config = msgspec.convert((PRESETS[preset] if preset else {}) | given, TrainConfig)
+        plain = msgspec.to_builtins(
+            given, enc_hook=lambda value: value.tolist()
+        )  # NumPy's numbers and strings
+        config = msgspec.convert((PRESETS[preset] if preset else {}) | plain, TrainConfig)
+    except (AttributeError, TypeError):
+        raise InputError(f"Bad training option: one of {given!r:.300} is not a plain value.") from None
     except msgspec.ValidationError as error:
-        raise InputError(f"Bad training option: {error}.".replace("`$.", "`")) from None
+        raise InputError(_explained(error, given)) from None
     guidable = config.gate == "ngram" and config.reader == "shuttle"
     conflicts = {
         "The guided head needs --reader shuttle and the n-gram gate.": config.head == "guided"

@@ -23,7 +23,8 @@ from toolkit.training.gate_tables import ANY_EDIT_FROM, Tables, by_worth, most_r
 _PENALTIES = (2.0, 0.5, 0.125, 0.03, 0.008)
 _POWERS = (1.0, 0.5)  # of naive Bayes's weight, in the penalty; long texts tend to suit the first
 _BAYES_SHARES = (0.0, 0.125, 0.25, 0.5, 1.0, 2.0)
-_SUBWORD_WEIGHT = 0.4  # what each counts for beside its word
+_SUBWORD_WEIGHTS = (0.4, 0.7)  # what each counts for beside its word
+_CLEAR_GAIN = 0.05  # of the held-out loss, from one such weight, that makes the next worth trying
 _BIAS_STEP = 0.3  # the bias sees every row, so it is scaled down to suit the optimiser's step
 _CACHED_ROWS = 30_000  # a table this small stays in a processor's cache, and is not pruned further
 _PRUNING_LOSS = 0.005  # the share by which pruning may raise the held-out loss
@@ -159,7 +160,7 @@ def fit_linear_gate(
     classes: int,
     progress: Progress,
 ) -> FittedGate:
-    """Held-out rows choose the power, whether sub-words count, the penalty and naive Bayes's share."""
+    """Held-out rows choose the power, how much sub-words count, the penalty and naive Bayes's share."""
     regression = _Regression(features, train, classes, np.arange(train.rows))
     whole = Tables(features, tokenizer, np.arange(len(features.keys) + len(features.piece_keys)))
     trials = (
@@ -167,11 +168,14 @@ def fit_linear_gate(
         for power in progress.track(_POWERS, "gate")
     )
     best = min(trials, key=lambda trial: trial.loss)
-    if len(features.piece_keys):
-        other = _best_along_penalties(
-            regression, Settings(best.settings.power, _SUBWORD_WEIGHT), whole, held_out
+    for weight in _SUBWORD_WEIGHTS if len(features.piece_keys) else ():
+        before, other = (
+            best,
+            _best_along_penalties(regression, Settings(best.settings.power, weight), whole, held_out),
         )
         best = other if other.loss < best.loss else best
+        if best.loss > before.loss * (1 - _CLEAR_GAIN):
+            break
     tables = _pruned(best, features, tokenizer, held_out)
     # Correct as much as does no harm: where unknown words are mostly real ones, corrections mislead.
     gates = [tables.gate(*best.weights, letters) for letters in ANY_EDIT_FROM]

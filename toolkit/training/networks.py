@@ -1,7 +1,5 @@
 """From encoded rows to a trained model: the order in which its parts are fitted."""
 
-from pathlib import Path
-
 import numpy as np
 import torch
 
@@ -18,42 +16,9 @@ from toolkit.training.heads import FITTINGS
 from toolkit.training.linear_gate import fit_linear_gate
 from toolkit.training.mlp_gate import fit_decision, fit_mlp_gate
 from toolkit.training.reader import fit_reader
-from toolkit.training.run import Run
+from toolkit.training.warm_start import warm_start
 
 _DECISION_FOLDS = 5  # one of them, 20% of the rows, is kept for the decision network
-
-
-def _rows_in_both(model: Model, donor: Model, train: Corpus) -> tuple[np.ndarray, np.ndarray]:
-    """The embedding rows that the two give the same token. Their keys differ if their formats do."""
-    ours, theirs = train.texts.tokens, encode_all(donor.tokenizer, train.items).tokens
-    alike = np.flatnonzero(ours.lengths == theirs.lengths)
-    rows, first = np.unique(model.tokenizer.rows_of(ours.take(alike).values), return_index=True)
-    donors = donor.tokenizer.rows_of(theirs.take(alike).values[first])
-    own = (rows >= model.tokenizer.shared_rows) & (donors >= donor.tokenizer.shared_rows)
-    shared = np.arange(min(model.tokenizer.shared_rows, donor.tokenizer.shared_rows))
-    return np.append(shared, rows[own]), np.append(shared, donors[own])
-
-
-def _warm_start(model: Model, path: str, train: Corpus) -> None:
-    """Copy the word vectors, the cell and the task head of another run's first pass into every pass."""
-    donor, reader = Run.load(Path(path)).model, model.reader
-    shapes = {
-        (m.tokenizer.unit, m.spec.labels, m.spec.embedding, m.spec.reader.layers, m.spec.reader.hidden)
-        for m in (donor, model)
-    }
-    if len(shapes) > 1:
-        raise InputError(
-            f"--warm-start needs a run with the same labels, unit and sizes, and {path} is not one."
-        )
-    ours, theirs = _rows_in_both(model, donor, train)
-    reader.embedding.weight.data[ours] = donor.reader.embedding.weight.data[theirs]
-    for cell in reader.cells:
-        cell.load_state_dict(donor.reader.cell(0).state_dict())
-    answer = donor.reader.answer.linear.state_dict()
-    answer["weight"] = answer["weight"][:, : reader.spec.hidden].repeat(1, len(reader.cells)) / len(
-        reader.cells
-    )
-    reader.answer.linear.load_state_dict(answer)
 
 
 def _fit_networks(model: Model, train: Corpus, held_out: Corpus, job: Job, tuning: bool = False) -> None:
@@ -86,7 +51,7 @@ def fit_model(
         elif part is not None and not isinstance(part, LinearGate):
             part.embedding.weight.data += torch.from_numpy(vectors)
     if config.warm_start:
-        _warm_start(model, config.warm_start, train)
+        warm_start(model, config.warm_start, train)
     fitting = FITTINGS[model.spec.reader.head]
     train = fitting.prepare(model.reader, fitted, train, job)
     held_out = held_out._replace(texts=encode_all(model.encoder(), held_out.items))

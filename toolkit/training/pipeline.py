@@ -27,10 +27,11 @@ from toolkit.training.config import TrainConfig, make_config
 from toolkit.training.corpus import Corpus, encode_all, make_corpus
 from toolkit.training.fitting import Job, repeatable
 from toolkit.training.networks import fit_model
-from toolkit.training.pretrained import overlay_pretrained
+from toolkit.training.pretrained import check_embeddings, overlay_pretrained
 from toolkit.training.rows import Rows, choose_rows
 from toolkit.training.run import HELD_OUT_FILE, WEIGHTS_FILE, RunIndex
 from toolkit.training.vectors import starting_vectors
+from toolkit.training.warm_start import check_warm_start
 
 
 @dataclass(frozen=True)
@@ -98,31 +99,11 @@ def _files(model: Model, train: Examples, held_out: Examples) -> dict[str, bytes
     }
 
 
-def train(
-    data: Source,
-    out: str | Path,
-    *,
-    dev: Source | None = None,
-    preset: str | None = None,
-    text_columns: Sequence[str] = (),
-    label_column: str | None = None,
-    force: bool = False,
-    progress: Progress | None = None,
-    **options: Any,
-) -> TrainReport:
-    """Train on a file or a `Dataset` and write a run to `out`. `options` are the fields of `TrainConfig`.
-
-    An interrupted call resumes from its last epoch when it is repeated with the same data and settings.
-    """
-    began, out, progress = time.perf_counter(), Path(out), progress or Progress()
-    config = make_config(preset, **options)
-    store.check_replaceable(out, RunIndex, force=force)
-    given = read_examples(data, config.task, text_columns, label_column)
-    given_dev = None if dev is None else read_examples(dev, given)
-    rows = choose_rows(given, given_dev, config, progress)
-
+def _train_on(rows: Rows, config: TrainConfig, out: Path, force: bool, progress: Progress) -> TrainReport:
     unit = config.unit or defaults.choose_unit(rows.train.as_dataset().texts)
-    config = msgspec.structs.replace(config, unit=unit, device=_device(config.device))
+    config = msgspec.structs.replace(config, unit=unit)
+    check_warm_start(config, rows.labels)
+    check_embeddings(config)
     place = out.resolve()
     checkpoint = Checkpoint(place.with_name(f"{place.name}.checkpoint"), _fingerprint(config, rows))
     if checkpoint.stale:
@@ -134,16 +115,17 @@ def train(
     stages = [StageSpec(name="reader")]
     if model.gate is not None:
         stages.insert(0, StageSpec(name="gate", rule="decision" if model.spec.decision else "confidence"))
-    fit = fit_cascade(stages, list(scores.values()), held_out.answers, Goal(), held_out.weights)
+    fit = fit_cascade(stages, list(scores.values()), held_out.answers, Goal(), rows.class_weights)
     files |= _files(model, rows.train, rows.held_out)
     identity = files[WEIGHTS_FILE] + files[TOKENIZER_FILE] + msgspec.json.encode(model.spec)
     info = RunIndex(
         model_id=hashlib.sha256(identity).hexdigest()[:16],
         model=model.spec,
         stages=fit.stages,
-        text_columns=given.text_columns,
-        label_column=given.label_column,
+        text_columns=rows.train.text_columns,
+        label_column=rows.train.label_column,
         class_weights=rows.class_weights,
+        class_shares=rows.class_shares(),
         options=msgspec.to_builtins(config),
     )
     store.check_replaceable(out, RunIndex, force=force)  # training takes long enough for `out` to change
@@ -165,6 +147,34 @@ def train(
         N=model.spec.reader.N,
         held_out_accuracy=accuracy | {"cascade": fit.accuracy},
         stage_share=fit.stage_share,
-        seconds=time.perf_counter() - began,
+        seconds=0.0,
         notes=fit.notes,
     )
+
+
+def train(
+    data: Source,
+    out: str | Path,
+    *,
+    dev: Source | None = None,
+    preset: str | None = None,
+    text_columns: Sequence[str] = (),
+    label_column: str | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+    **options: Any,
+) -> TrainReport:
+    """Train on a file or a `Dataset` and write a run to `out`. `options` are the fields of `TrainConfig`.
+
+    An interrupted call resumes from its last epoch when it is repeated with the same data and settings.
+    """
+    began, out, progress = time.perf_counter(), Path(out), progress or Progress()
+    config = make_config(preset, **options)
+    config = msgspec.structs.replace(config, device=_device(config.device))
+    with store.claiming(out, RunIndex, force=force):
+        given = read_examples(data, config.task, text_columns, label_column, progress=progress)
+        # Columns given by number are in the same places in `dev`; names are remembered.
+        numbers = ((), None) if given.text_columns else (text_columns, label_column)
+        given_dev = None if dev is None else read_examples(dev, given, *numbers, progress=progress)
+        report = _train_on(choose_rows(given, given_dev, config, progress), config, out, force, progress)
+    return replace(report, seconds=time.perf_counter() - began)

@@ -2,6 +2,7 @@
 
 import gzip
 import mmap
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 
 from toolkit.runtime import InputError
 from toolkit.runtime.core.tokenizer import Tokenizer
+from toolkit.training.config import TrainConfig
 from toolkit.training.vectors import SPREAD
 
 _FILE_SUFFIXES = (".txt", ".vec", ".bin", ".gz")
@@ -72,15 +74,28 @@ def _from_model(name: str, words: Sequence[str]) -> dict[str, np.ndarray]:
     }
 
 
+def _is_file(source: str) -> bool:
+    return Path(source).is_file() or source.endswith(_FILE_SUFFIXES)
+
+
+def check_embeddings(config: TrainConfig) -> None:
+    """What can be told without reading them all, since a teacher may work for an hour before they are wanted."""
+    if not (source := config.embeddings):
+        return
+    if config.unit == "character":
+        raise InputError("--embeddings gives word vectors, but this model reads characters.")
+    if not _is_file(source):
+        _from_model(source, ["a"])
+    elif not os.access(source, os.R_OK):
+        raise InputError(f"Cannot read word vectors from {source}: there is no such file, or no permission.")
+
+
 def overlay_pretrained(vectors: np.ndarray, source: str, tokenizer: Tokenizer, texts: Sequence[str]) -> int:
     """Replace the vectors of the words that `source` has, and count them. Wider vectors are reduced by PCA."""
-    if tokenizer.unit == "character":
-        raise InputError("--embeddings gives word vectors, but this model reads characters.")
     words = sorted({word for text in texts for word in tokenizer.words_of(text)})
     rows = dict(zip(words, tokenizer.rows_of(tokenizer.encode_texts(words).values).tolist(), strict=True))
     words = [word for word in words if rows[word] >= tokenizer.shared_rows]
-    is_file = Path(source).is_file() or source.endswith(_FILE_SUFFIXES)
-    found = _from_file(Path(source), words) if is_file else _from_model(source, words or ["a"])
+    found = _from_file(Path(source), words) if _is_file(source) else _from_model(source, words or ["a"])
     found = {word: vector for word, vector in found.items() if word in rows and np.isfinite(vector).all()}
     if len(found) < 2:
         raise InputError(f"{source} has no vectors for the words of the training texts.")

@@ -21,6 +21,10 @@ class Rows(NamedTuple):
     labels: tuple[str, ...]  # none for cloze
     class_weights: tuple[float, ...]  # none if all count the same
 
+    def class_shares(self) -> tuple[float, ...]:
+        counts = Counter(self.train.labels)
+        return tuple(float(f"{counts[label] / len(self.train):.2g}") for label in self.labels)
+
 
 def _class_weights(config: TrainConfig, counts: Counter[str], labels: tuple[str, ...]) -> tuple[float, ...]:
     """Scaled so that the average row weighs 1."""

@@ -28,6 +28,7 @@ class RunIndex(store.Index, frozen=True, kw_only=True):
     text_columns: tuple[str, ...]
     label_column: str | None
     class_weights: tuple[float, ...]
+    class_shares: tuple[float, ...] = ()  # of the training rows, roughly
     options: dict[str, object]  # a record of the training options; loading does not depend on it
 
 

@@ -74,12 +74,24 @@ def _copy_lower(source: cython.p_const_uchar, size: Index, data: Bytes, at: Inde
         data[at + place] = _lower(source[place])
 
 
+@cython.cfunc
+def _most_tokens(scratch: Scratch, begin: Index, end: Index, lowest: cython.uchar) -> Index:
+    """A folded text's bytes; or in a long one, where that would waste memory, the characters that may open one."""
+    if end - begin < 50_000:
+        return end - begin
+    count: Index = 0
+    at: Index
+    for at in range(begin, end):
+        count += (scratch.data[at] & 0xC0 != 0x80) & (scratch.data[at] >= lowest)
+    return count
+
+
 @cython.final
 @cython.cclass
 class Cutter:
     """Cuts texts into tokens, and hashes each into a key."""
 
-    scheme: object
+    scheme: Any
     by_character: cython.bint
     entries: Bytes
     values: Keys  # of a byte, by itself and the byte before it
@@ -185,7 +197,11 @@ class Cutter:
         for row in range(scratch.rows):
             self.fold(_exact(texts[row]), scratch)
             scratch.ends[row + 1] = scratch.size
-            scratch.reserve_tokens(scratch.size - scratch.ends[row], ngrams)
+            most: Index = _most_tokens(
+                scratch, scratch.ends[row], scratch.size, 0 if self.by_character else _SPACE + 1
+            )
+            scratch.reserve_tokens(most, ngrams)
+            scratch.most_tokens += most
 
     @cython.cfunc
     @cython.nogil

@@ -5,6 +5,7 @@ from typing import Any
 import cython
 import numpy as np
 
+from toolkit.runtime.core.folding import MOST_GROWTH
 from toolkit.runtime.core.kernel.arrays import GivenReals, Index, require, view
 from toolkit.runtime.core.kernel.decision import Decision, add_scaled, softmax_row
 from toolkit.runtime.core.kernel.scorer import Scorer
@@ -12,7 +13,7 @@ from toolkit.runtime.core.kernel.scratch import Scratch, borrow, give_back
 from toolkit.runtime.errors import BundleError
 from toolkit.runtime.question import MAX_CHARACTERS
 
-_LONGEST = cython.declare(Index, MAX_CHARACTERS)
+_LONGEST = cython.declare(Index, MAX_CHARACTERS // MOST_GROWTH)  # surely within the limit
 _BRIEF = cython.declare(
     cython.const[cython.int], 5000
 )  # bytes and scores that take too little to release the GIL
@@ -33,7 +34,8 @@ class Router:
     def __init__(self, stages: list, decisions: list) -> None:
         sizes = [len(cython.cast(Decision, decision, typecheck=True).mix) for decision in decisions]
         require(sizes == list(range(1, len(stages) + 1)), "a stage has the wrong number of mixing weights")
-        self.stages, self.decisions, self.scorer = stages, decisions, getattr(stages[0], "scorer", None)
+        scorer: Any = getattr(stages[0], "scorer", None)
+        self.stages, self.decisions, self.scorer = stages, decisions, scorer
 
     def classify(self, items: list) -> list:
         """One prediction for each item."""

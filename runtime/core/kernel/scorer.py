@@ -48,7 +48,7 @@ class Scorer:
 
     cutter: Cutter
     table: KeyTable
-    speller: Speller
+    speller: Speller  # or None
     weights: GivenWeights
     bias: GivenReals
     scale: cython.double
@@ -56,9 +56,7 @@ class Scorer:
     columns: Index
     subwords: cython.bint
 
-    def __init__(
-        self, cutter: Cutter, table: KeyTable, weights: np.ndarray, speller: Speller | None, spec: Any
-    ) -> None:
+    def __init__(self, cutter: Cutter, table: KeyTable, weights: np.ndarray, speller: Any, spec: Any) -> None:
         self.cutter, self.table, self.speller = cutter, table, speller
         self.weights, self.bias, self.scale = view(weights, np.int8), view(spec.bias, np.float64), spec.scale
         self.ngrams, self.columns, self.subwords = spec.ngrams, spec.columns, spec.subwords

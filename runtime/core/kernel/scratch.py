@@ -29,6 +29,7 @@ class Scratch:
     data: Bytes
     size: Index
     ends: Longs
+    most_tokens: Index
     # Every token's key and evidence, for the caller: text `i` has `offsets[i]:offsets[i + 1]`.
     all_keys: Longs
     all_evidence: Shorts
@@ -72,7 +73,7 @@ class Scratch:
             self.ends, self.pending = np.zeros(2 * rows + 1, np.int64).data, blank(2 * rows, np.int32)
             self.tokens_total, self.tokens_read = blank(2 * rows, np.int32), blank(2 * rows, np.int32)
             self.likeliest = blank(2 * rows, np.int32)
-        self.rows, self.waiting, self.size, self.classes = rows, rows, 0, 0
+        self.rows, self.waiting, self.size, self.classes, self.most_tokens = rows, rows, 0, 0, 0
         row: Index
         for row in range(rows):
             self.pending[row], self.tokens_read[row] = row, 0
@@ -87,17 +88,17 @@ class Scratch:
     @cython.cfunc
     def reserve_tokens(self, count: Index, ngrams: Index) -> cython.void:
         if count + 2 > len(self.keys) or count * ngrams + len(self.pieces) > len(self.slots):
-            size = max(count + count // 4 + 256, len(self.keys))
+            size = max(count + min(count // 4, 4096) + 256, len(self.keys))
             self.keys, self.starts = blank(size, np.uint64), blank(size, np.int32)
             self.grams = blank(size, np.uint64)
             self.slots = blank(max(size * ngrams + len(self.pieces), len(self.slots)), np.int32)
 
     @cython.cfunc
     def reserve_output(self) -> cython.void:
-        if self.size >= len(self.all_keys):
+        if self.most_tokens >= len(self.all_keys):
             self.all_keys, self.all_evidence = (
-                blank(self.size + 4096, np.int64),
-                blank(self.size + 4096, np.int16),
+                blank(self.most_tokens + 4096, np.int64),
+                blank(self.most_tokens + 4096, np.int16),
             )
         if len(self.offsets) < len(self.ends):
             self.offsets = np.zeros(len(self.ends), np.int64).data

@@ -179,6 +179,7 @@ def test_a_changed_manifest_raises_only_our_errors(scratch, place, value):
 @given(st.data())
 def test_a_damaged_archive_raises_only_our_errors(scratch, data):
     path = scratch.with_name("bundle.zip")
+    path.unlink(missing_ok=True)
     Bundle.load(STORED / "bundle").save(path)
     whole = Bundle.load(path)
     raw = bytearray(path.read_bytes())
