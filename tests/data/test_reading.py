@@ -124,6 +124,7 @@ def test_one_accent_is_enough_wherever_it_is(write, text, encoding, rows_before)
     [
         ("a.csv", "text,label\na,x\n\nb,\n", "row 4 has no label"),
         ("a.csv", "text,label\na,Bug\nb,bug \n", r"'Bug' \(row 2\) and 'bug ' \(row 3\)"),
+        ("a.csv", "text,label\na,bug\nb,ｂｕｇ\n", "differ only by"),
         ("a.csv", "text,label\na,x\nb,y\nc,x|y\n", "row 4 has several labels"),
         ("a.jsonl", '{"text": "a", "label": ["x", "y"]}', "row 1 has several labels"),
         ("a.txt", "__label__x a\n__label__x __label__y b", "row 2 has several labels"),

@@ -40,14 +40,14 @@ def check_labels(labels: Sequence[str], rows: Sequence[int | str]) -> None:
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(labels):
         row = first_row[label]
-        key = "".join(label.casefold().split())
+        key = "".join(unicodedata.normalize("NFKC", label).casefold().split())
         if not key:
             count = sum(not other.strip() for other in labels)
             raise InputError(f"{place(row)} has no label ({count:,} such in all). Label or remove it.")
         if (earlier := spellings.setdefault(key, label)) != label:
             raise InputError(
                 f"the labels {earlier!r} ({place(first_row[earlier])}) and {label!r} ({place(row)}) "
-                "differ only by case or spaces. Spell them alike."
+                "differ only by case, spaces or the letters' form. Spell them alike."
             )
         if (number := _WHOLE_NUMBER.fullmatch(label)) and number[1] in first_row:
             raise InputError(
