@@ -107,6 +107,8 @@ class Classifier:
 
     def warm_up(self) -> None:
         """Start every graph now, so that no later call waits for one."""
+        tokenizer = self.stages.tokenizer
+        tokenizer.rows_of(tokenizer.encode_texts(["é"]).values)  # the tables of Unicode and of the vocabulary
         self.backend.warm_up()
 
     def close(self) -> None:

@@ -11,8 +11,8 @@ from toolkit.runtime.ragged import Arrays
 from toolkit.runtime.stages.base import Scored
 
 
-class MlpStage:
-    """Runs `gate.onnx`."""
+class GateStage:
+    """Runs `gate.onnx`, as the MLP gate does."""
 
     def __init__(self, spec: GateSpec, bundle: Bundle, tokenizer: Tokenizer, backend: Backend) -> None:
         self._graph, self._tokenizer, self._backend = bundle.manifest.graphs["gate"], tokenizer, backend
@@ -34,7 +34,7 @@ class MlpStage:
         return Scored(outputs["logits"], np.diff(inputs["offsets"]).tolist(), None, outputs.get("trust"))
 
 
-class NgramStage(MlpStage):
+class NgramStage(GateStage):
     """Runs in the core. `gate.onnx` is the same function of the same bytes, for parity and for other tools."""
 
     encoder: NgramGate
@@ -52,4 +52,4 @@ class NgramStage(MlpStage):
         return Scored(*self.scorer.score(items))
 
 
-GATES = {"ngram": NgramStage, "mlp": MlpStage}
+GATES = {"ngram": NgramStage, "mlp": GateStage}

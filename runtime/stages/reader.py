@@ -52,11 +52,8 @@ class Reader:
             found, *spans = self._call_composed(batch)
             total = len(batch.tokens.values)
             sums = [sum(places.ravel().tolist()) for places in spans]
-            return Scored(
-                found,
-                (total,),
-                (sum(sums[1::2]) - sum(sums[::2]) if spans else total * len(self.spec.passes),),
-            )
+            read_in_all = sum(sums[1::2]) - sum(sums[::2]) if spans else total * len(self.spec.passes)
+            return Scored(found, (total,), (read_in_all,))
         reading = self.read(batch)
         return Scored(reading.logits, batch.tokens.lengths.tolist(), reading.windows.tokens_read.tolist())
 

@@ -59,9 +59,10 @@ def _exact(text: Any) -> str:
 def _copy_folded(entries: Bytes, first: Index, data: Bytes, at: Index) -> cython.void:
     if cython.compiled:
         memcpy(cython.address(data[at]), cython.address(entries[first]), _FOLDED_BYTES)
-        data[at + _FOLDED_BYTES - 1] = entries[
-            first + _FOLDED_BYTES - 1
-        ]  # where bounds are checked, this does it
+        last: Index = _FOLDED_BYTES - 1
+        data[at + last] = entries[
+            first + last
+        ]  # again, so that a build with bounds checks sees how far it went
     else:
         data[at : at + _FOLDED_BYTES] = entries[first : first + _FOLDED_BYTES]
 
@@ -141,11 +142,11 @@ class Cutter:
     def learn(self, point: Index) -> cython.void:
         entry: bytes = entry_of(point, self.scheme, self.by_character)
         size: Index = len(entry) - (_ENTRY_BYTES - _FOLDED_BYTES - 1)
-        place: Index
-        for place in range(min(len(entry), _ENTRY_BYTES - 1)):
-            self.entries[point * _ENTRY_BYTES + 1 + place] = entry[place]
         if size > _FOLDED_BYTES:
-            size, self.entries[point * _ENTRY_BYTES + 3] = 0, _TOO_LONG
+            entry, size = bytes((0, 0, _TOO_LONG)), 0
+        place: Index
+        for place in range(len(entry)):
+            self.entries[point * _ENTRY_BYTES + 1 + place] = entry[place]
         self.entries[point * _ENTRY_BYTES] = size + 1  # last, so that other threads see it whole
 
     @cython.cfunc
@@ -309,9 +310,8 @@ class Cutter:
         scratch: Scratch = Scratch()
         self.fold_all([text], scratch, 0)
         count = self.cut(scratch, 0, scratch.size)
-        return np.asarray(scratch.data)[: scratch.size - 1].tobytes(), np.asarray(scratch.starts)[
-            1 : count + 1
-        ]
+        data, starts = np.asarray(scratch.data), np.asarray(scratch.starts)
+        return data[: scratch.size - 1].tobytes(), starts[1 : count + 1]
 
     def ngram_keys(self, tokens: np.ndarray, divisions: np.ndarray, ngrams: Index) -> np.ndarray:
         """[n, token]: the key of the n-gram that ends at each token."""
