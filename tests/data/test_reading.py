@@ -222,6 +222,12 @@ def test_a_later_row_does_not_win_over_a_header(write, header, lookalike):
     assert read_texts(write("a.csv", table(rows, header))) == [row[place] for row in rows]
 
 
+def test_nor_over_a_header_whose_names_are_unusual_or_that_stands_alone(write):
+    with pytest.raises(InputError, match="no text column among 'ask', 'queue'"):
+        read_labelled(write("a.csv", "ask,queue\nlate,x\nSee title,Return label\nlost,y\n"))
+    assert read_texts(write("a.csv", "review\n\nGreat review\nfine\n")) == ["Great review", "fine"]
+
+
 def test_rows_above_the_header_are_named_in_the_summary(write):
     lines = describe(read_labelled(write("details.csv", SAME_ROWS["details.csv"]))).lines()
     assert "row(s) 1, 2: 'Title Tickets', 'Exported today'" in lines[0]

@@ -60,7 +60,8 @@ def _named_header(rows: Rows, start: int, wanted: Wanted) -> Layout | None:
         if not (plain or is_usual) and _is_record(at, rows):
             break
         # Lines such as `Title,Tickets` may stand above a header, and give way only to a plainer one.
-        if (at == start and roles) or (roles == 2 and found is None) or plain == 2:
+        stands_out = filled(rows[at - 1]) < filled(rows[at]) or wanted.is_clearly_header(rows[at])
+        if (at == start and roles) or (roles == 2 and found is None and stands_out) or plain == 2:
             found = Layout(at, roles)
             if plain or roles == 2:
                 break
@@ -80,8 +81,11 @@ def find_layout(rows: Rows, wanted: Wanted, no_header: bool) -> Layout:
         return not rows[at] or (is_alone and is_set_off and not wanted.plain_roles_in(rows[at]))
 
     start = next((at for at in range(min(len(rows), HEAD_ROWS)) if not is_title(at)), first)
-    if width == 1 and not wanted.roles_in(rows[start]):  # a blank line below a header
-        start = first
+    if width == 1 and not wanted.plain_roles_in(rows[start]):
+        is_second_name = wanted.roles_in(rows[start]) and not wanted.roles_in(rows[first])
+        start = (
+            start if is_second_name else first
+        )  # or else the first was a header with a blank line below it
     if found := _named_header(rows, start, wanted):
         return found
     if _is_record(start, rows):

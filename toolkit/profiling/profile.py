@@ -66,7 +66,7 @@ class ProfileReport:
         return [
             [
                 str(batch.batch_size),
-                *(f"{ms:.3f}" for ms in (batch.mean_ms, batch.p50_ms, batch.p95_ms, batch.p99_ms)),
+                *(f"{ms:.4f}" for ms in (batch.mean_ms, batch.p50_ms, batch.p95_ms, batch.p99_ms)),
                 f"{batch.texts_per_second:,.0f}",
             ]
             for batch in self.batches
