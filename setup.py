@@ -18,8 +18,9 @@ joined.parent.mkdir(exist_ok=True)
 joined.write_text(re.sub(rf"(?m)^from {PACKAGE}\.\w+ import (\([^)]*\)|.*)", "", source), "utf-8")
 
 flags = [] if os.name == "nt" else ["-O3", "-g0"]  # Debian's own -O2 leaves the loops unvectorised
+libraries = [] if os.name == "nt" else ["m"]  # or glibc gives `exp` its old, slower wrapper
 (kernel,) = cythonize(
-    Extension(f"{PACKAGE}._compiled", [joined.as_posix()], extra_compile_args=flags),
+    Extension(f"{PACKAGE}._compiled", [joined.as_posix()], extra_compile_args=flags, libraries=libraries),
     compiler_directives={
         "boundscheck": CHECKED,
         "initializedcheck": CHECKED,

@@ -25,7 +25,10 @@ from toolkit.runtime.core.kernel.scratch import Scratch, borrow, give_back
 from toolkit.runtime.core.scheme import Scheme
 
 if cython.compiled:
+    from cython.cimports.cpython.unicode import PyUnicode_AsUTF8  # for ASCII, the text's own bytes
     from cython.cimports.libc.string import memcpy
+else:
+    PyUnicode_AsUTF8 = str.encode
 
 _OPENS = cython.declare(cython.const[cython.int], 63)  # the bit of a byte's value that says a token opens
 _ROW = cython.declare(cython.const[cython.int], 296)  # values for each byte before; 256 would crowd the cache
@@ -69,7 +72,7 @@ def _copy_folded(entries: Bytes, first: Index, data: Bytes, at: Index) -> cython
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def _copy_lower(source: cython.p_const_uchar, size: Index, data: Bytes, at: Index) -> cython.void:
+def _copy_lower(source: cython.p_const_char, size: Index, data: Bytes, at: Index) -> cython.void:
     place: Index
     for place in range(size):
         data[at + place] = _lower(source[place])
@@ -153,10 +156,9 @@ class Cutter:
     def fold(self, text: str, scratch: Scratch) -> cython.void:
         """Append the text, folded, and a space. Only one whose characters interact is normalised first."""
         if text.isascii():
-            encoded: bytes = text.encode("ascii")
-            scratch.reserve_bytes(len(encoded) + 1)
-            _copy_lower(encoded, len(encoded), scratch.data, scratch.size)
-            scratch.size += len(encoded)
+            scratch.reserve_bytes(len(text) + 1)
+            _copy_lower(PyUnicode_AsUTF8(text), len(text), scratch.data, scratch.size)
+            scratch.size += len(text)
         elif not self.fold_each(text, scratch, False):
             self.fold_each(normal_form(text), scratch, True)
         scratch.data[scratch.size] = _SPACE
