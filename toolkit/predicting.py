@@ -6,6 +6,8 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from toolkit import data
 from toolkit.data.outputs import check_output, has_results
 from toolkit.data.results import row_type
@@ -26,9 +28,14 @@ class Outcome(NamedTuple):
 
 def _scores(predictions: Sequence[Prediction], top_k: int | None) -> list[Any]:
     label_sets = set(map(attrgetter("classes"), predictions))  # each cloze question has its own
-    if top_k or len(label_sets) != 1:
+    if len(label_sets) != 1:
         return [dict(prediction.top(top_k)) if top_k else prediction.scores for prediction in predictions]
-    return list(starmap(row_type(label_sets.pop()), probabilities_of(predictions).tolist()))
+    classes, probabilities = label_sets.pop(), probabilities_of(predictions)
+    if not top_k:
+        return list(starmap(row_type(classes), probabilities.tolist()))
+    best = np.argsort(-probabilities, axis=1, kind="stable")[:, :top_k]
+    names, values = np.array(classes, object)[best], np.take_along_axis(probabilities, best, axis=1)
+    return list(map(dict, map(zip, names.tolist(), values.tolist())))
 
 
 def _columns(predictions: Sequence[Prediction], top_k: int | None) -> dict[str, list[Any]]:
