@@ -1,4 +1,4 @@
-"""Compiles the core's kernel. Everything else about the package is in pyproject.toml."""
+"""Compiles the core's kernel and the gate's training loop. Everything else about the package is in pyproject.toml."""
 
 import os
 import re
@@ -19,8 +19,16 @@ joined.write_text(re.sub(rf"(?m)^from {PACKAGE}\.\w+ import (\([^)]*\)|.*)", "",
 
 flags = [] if os.name == "nt" else ["-O3", "-g0"]  # Debian's own -O2 leaves the loops unvectorised
 libraries = [] if os.name == "nt" else ["m"]  # or glibc gives `exp` its old, slower wrapper
-(kernel,) = cythonize(
-    Extension(f"{PACKAGE}._compiled", [joined.as_posix()], extra_compile_args=flags, libraries=libraries),
+sources = {
+    f"{PACKAGE}._compiled": joined.as_posix(),
+    "toolkit.training.descent": "toolkit/training/descent.py",
+}
+extensions = cythonize(
+    [
+        Extension(name, [path], extra_compile_args=flags, libraries=libraries)
+        for name, path in sources.items()
+    ],
+    build_dir="build",
     compiler_directives={
         "boundscheck": CHECKED,
         "initializedcheck": CHECKED,
@@ -29,6 +37,7 @@ libraries = [] if os.name == "nt" else ["m"]  # or glibc gives `exp` its old, sl
         "binding": False,
     },
 )
-kernel.optional = True  # without a compiler, the modules run as they are
+for extension in extensions:
+    extension.optional = True  # without a compiler, the modules run as they are
 
-setup(ext_modules=[kernel])
+setup(ext_modules=extensions)

@@ -15,21 +15,27 @@ from pathlib import Path
 import numpy as np
 import peers
 import tuning
-from common import default_bundle, markdown_table, read_split, run_parts, shortened, token_cap, trained
+from common import (
+    default_bundle,
+    markdown_table,
+    percent,
+    read_split,
+    run_parts,
+    shortened,
+    token_cap,
+    trained,
+)
 from sklearn.metrics import f1_score
 
 from toolkit.calib.recalibrate import calibrate
 from toolkit.calib.timing import mean_ms
 from toolkit.data import Dataset
+from toolkit.data import split as split_rows
 from toolkit.data.examples import Examples
 from toolkit.evaluation import evaluate
 from toolkit.runtime import Classifier
 
 Splits = dict[str, Examples]
-
-
-def percent(share: float) -> str:
-    return f"{share * 100:.1f}"
 
 
 def defaults(options: argparse.Namespace) -> str:
@@ -170,7 +176,7 @@ def _book_parts(options: argparse.Namespace) -> Splits:
 
 
 def awkward(options: argparse.Namespace) -> str:
-    """We get one file and split it ourselves. fastText is tuned on the same held-out rows."""
+    """We get one file and split it ourselves. fastText is tuned on a tenth of it."""
     cases: dict[str, Callable[[], Splits]] = {
         "3,000 rows": lambda: _news(
             options, lambda rows, split: rows.take(range(3000 if split == "train" else len(rows)))
@@ -181,16 +187,13 @@ def awkward(options: argparse.Namespace) -> str:
     }
     rows = []
     for name, make in cases.items():
-        from toolkit.training.run import Run
-
         splits, folder = make(), options.out / "awkward" / re.sub(r"\W+", "-", name)
         classifier, test = (
             Classifier.load(trained(folder / "shuttle", splits.get)),
             splits["test"].as_dataset(),
         )
-        whole, dev = splits["train"].as_dataset(), Run.load(folder / "shuttle").held_out.as_dataset()
-        held = set(dev.texts)
-        train: Dataset = whole.take(row for row, text in enumerate(whole.texts) if text not in held)
+        sides = split_rows(splits["train"].as_dataset(), 0.1, 0)
+        train, dev = sides.train, sides.held_out
         clean_up = "characters" if name == "no spaces" else "strip"
         peer = peers.fasttext_system(str(tuning.tune_fasttext(folder, train, dev, clean_up)), clean_up)
         answers = [p.label for p in classifier.predict_batch(test.texts)], peer.labels(peer.many(test.texts))
@@ -204,7 +207,11 @@ def awkward(options: argparse.Namespace) -> str:
 
 
 def teacher(options: argparse.Namespace) -> str:
-    settings = {"teacher": peers.DISTILBERT, "unlabelled": options.data / "imdb" / "train.parquet"}
+    settings = {
+        "teacher": peers.DISTILBERT,
+        "unlabelled": options.data / "imdb" / "train.parquet",
+        "with_teacher": True,
+    }
     bundle = trained(
         options.out / "sst2" / "taught", lambda split: read_split(options.data, "sst2", split), **settings
     )

@@ -37,6 +37,10 @@ def read_split(data: Path, name: str, split: str) -> Examples:
     return read_examples(data / name / f"{file}.parquet", "classify")
 
 
+def percent(share: float) -> str:
+    return f"{share * 100:.1f}"
+
+
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(
@@ -74,7 +78,11 @@ def remembered(path: Path, compute: Callable[[], Any]) -> Any:
 
 
 def trained(
-    run: Path, rows: Callable[[str], Examples | None], precision: str = "int8", **options: Any
+    run: Path,
+    rows: Callable[[str], Examples | None],
+    precision: str = "int8",
+    with_teacher: bool = False,
+    **options: Any,
 ) -> Path:
     """The bundle of the model at `run`, which is first trained on `rows("train")` if it is not there."""
     from toolkit.export import export
@@ -82,10 +90,11 @@ def trained(
 
     if not run.exists():
         print(f"Training {run}", file=sys.stderr, flush=True)
-        train(rows("train"), run, dev=rows("dev"), progress=Notes(), **options)
+        report = train(rows("train"), run, dev=rows("dev"), progress=Notes(), **options)
+        print(f"Trained in {report.seconds:.0f} s.", *report.notes, file=sys.stderr, flush=True)
     bundle = run.with_name(f"{run.name}-{precision}")
     if not bundle.exists():
-        export(run, bundle, precision=precision, with_teacher="teacher" in options)
+        export(run, bundle, precision=precision, with_teacher=with_teacher)
     return bundle
 
 

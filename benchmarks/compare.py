@@ -24,15 +24,17 @@ from toolkit.data import Dataset
 from toolkit.data.examples import Examples
 from toolkit.profiling.routing import RoutingAnalysis, analyse_routing
 from toolkit.runtime import Classifier
+from toolkit.training.report import ENGLISH_TEACHER
 
 SETS = {"imdb": "IMDB", "sst2": "SST-2", "ag_news": "AG News", "clinc150": "CLINC150", "nsmc": "NSMC"}
 BATCH = 256
 ROUNDS = 7
 MOST_BATCHES_A_ROUND = 3
-SLOW_TEXTS = {"distilbert": 16, "tfidf": 128}  # timed one by one in each round
+SLOW_TEXTS = {"transformer": 16, "tfidf": 128}  # timed one by one in each round
 DISTILBERT_ROWS = 2000
 FASTTEXTS = {"strip": "fastText", "split": "fastText, punctuation kept", "syllables": "fastText, by syllable"}
 NARROW = "fastText, 16 dimensions"
+MINILM = "MiniLM, logistic regression, int8"
 WITH_DISTILBERT = ("imdb", "sst2", "ag_news")
 LONG_TEXTS = "imdb"  # the other sets' texts are read whole anyway
 
@@ -68,7 +70,10 @@ def entries_for(options: argparse.Namespace, name: str, test: Examples) -> list[
         return entry
 
     clean_ups = [clean_up for clean_up in FASTTEXTS if clean_up != "syllables" or name == "nsmc"]
-    models = {clean_up: tuning.tune_fasttext(folder, train, dev, clean_up) for clean_up in clean_ups}
+    models = {
+        clean_up: tuning.tune_fasttext(folder, train, dev, clean_up, quantised=clean_up == "strip")
+        for clean_up in clean_ups
+    }
     others = [scored(FASTTEXTS[clean_up], "fasttext", model, clean_up) for clean_up, model in models.items()]
     others += [
         scored("fastText, text cleaned beforehand", "fasttext", models["strip"], "none"),
@@ -79,9 +84,11 @@ def entries_for(options: argparse.Namespace, name: str, test: Examples) -> list[
         others.insert(
             1, scored(NARROW, "fasttext", tuning.tune_fasttext(folder, train, dev, "strip", 16), "strip")
         )
+        encoder = tuning.tune_encoder(folder / "all-0", ENGLISH_TEACHER, train, dev)
+        others.append(scored(MINILM, "transformer", encoder))
     if name in WITH_DISTILBERT:
         tuned = tuning.tune_distilbert(folder, train)
-        others.append(scored("DistilBERT, int8", "distilbert", tuned, rows=DISTILBERT_ROWS))
+        others.append(scored("DistilBERT, int8", "transformer", tuned, rows=DISTILBERT_ROWS))
     if options.peers_only:
         return others
     bundle = default_bundle(options, name)
@@ -101,7 +108,7 @@ def take_turns(entries: list[Entry], texts: list[str], warm_up: list[str]) -> No
         for start in range(0, size * ROUNDS, size):
             for entry, system in zip(entries, systems, strict=True):
                 limit = (
-                    None if batched and entry.recipe[0] != "distilbert" else SLOW_TEXTS.get(entry.recipe[0])
+                    None if batched and entry.recipe[0] != "transformer" else SLOW_TEXTS.get(entry.recipe[0])
                 )
                 timed, warm = (
                     entry.given(texts[start : start + size][:limit]),
@@ -172,7 +179,7 @@ def ratios(entries: list[Entry]) -> str:
         for ours in ("ours, gate alone", "ours, default")
         for peer in (*FASTTEXTS.values(), NARROW)
     ]
-    pairs += [("ours, default", "DistilBERT, int8")]
+    pairs += [("ours, default", "DistilBERT, int8"), ("ours, default", MINILM)]
     pairs += [
         (f"ours, {name}", "ours, full read, fp32") for name in ("full read, int8", "reader alone", "default")
     ]
@@ -201,6 +208,7 @@ def draw(path: Path, results: dict[str, tuple[list[Entry], RoutingAnalysis]]) ->
         "fastText, by syllable": ("v", "#cc79a7", 45),
         "TF-IDF, logistic regression": ("^", "#009e73", 45),
         "DistilBERT, int8": ("P", "#555555", 55),
+        MINILM: ("X", "#555555", 55),
     }
     for axes, (name, (entries, routing)) in zip(
         figure.subplots(1, len(results), squeeze=False)[0], results.items(), strict=True

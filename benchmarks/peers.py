@@ -66,7 +66,7 @@ def tfidf_system(path: str) -> System:
     return System(lambda text: model.predict([text]), model.predict, list)
 
 
-def distilbert_system(path: str) -> System:
+def transformer_system(path: str) -> System:
     """Unpadded single calls are its best on one thread, in a batch too."""
     import numpy as np
     import onnxruntime as ort
@@ -76,7 +76,7 @@ def distilbert_system(path: str) -> System:
     options.intra_op_num_threads = 1
     session = ort.InferenceSession(f"{path}/model.onnx", options, ["CPUExecutionProvider"])
     tokenizer = Tokenizer.from_file(f"{path}/tokenizer.json")
-    labels = Path(path, "labels.txt").read_text().splitlines()
+    labels = Path(path, "labels.txt").read_text("utf-8").splitlines()
 
     def one(text: str) -> str:
         return labels[session.run(None, {"ids": np.array([tokenizer.encode(text).ids])})[0].argmax()]

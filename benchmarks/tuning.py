@@ -1,6 +1,8 @@
 """Trains the peers, choosing their settings on the dev split."""
 
+import json
 import pickle
+import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,18 @@ import peers
 from toolkit.data import Dataset
 
 # (learning rate, epochs). Ten dimensions, as in fastText's paper: more is slower and no more accurate.
-_SCHEDULES = ((0.1, 5), (0.5, 5), (0.25, 10), (1.0, 10), (0.1, 25), (0.5, 25), (1.0, 50))
+_SCHEDULES = (
+    (0.1, 5),
+    (0.5, 5),
+    (0.25, 10),
+    (1.0, 10),
+    (0.1, 25),
+    (0.5, 25),
+    (1.0, 50),
+    (1.0, 200),
+    (1.0, 1000),
+)
+_MOST_EPOCHS, _FEW_TOKEN_PASSES = 50, 15_000_000  # longer schedules are only for a few rows
 _MOST_TOKEN_PASSES = 150_000_000
 _ENCODER = "distilbert/distilbert-base-uncased"
 _TUNING_TOKENS = 1_000_000  # one core takes 15 to 25 minutes over so many
@@ -23,45 +36,65 @@ def accuracy(system: peers.System, data: Dataset) -> float:
     return float(np.mean(np.array(system.labels(system.many(data.texts))) == data.labels))
 
 
-def tune_fasttext(
-    folder: Path, train: Dataset, dev: Dataset, clean_up: str, dimensions: int | None = None
-) -> Path:
-    """Writes the best model as `.bin`, and beside it the same model quantised, as `.ftz`."""
+def fasttext_file(folder: Path, rows: Dataset, clean_up: str) -> Path:
+    clean, path = peers.CLEAN_UPS[clean_up], folder / "train.txt"
+    lines = (f"__label__{label} {clean(text)}\n" for text, label in zip(rows.texts, rows.labels, strict=True))
+    path.write_text("".join(lines), "utf-8")
+    return path
+
+
+def train_fasttext(source: Path, settings: dict[str, Any]) -> Any:
     import fasttext
 
-    path = folder / f"fasttext-{clean_up}{dimensions or ''}.bin"
-    if path.with_suffix(".ftz").exists():
-        return path
+    return fasttext.train_supervised(str(source), thread=_THREADS, verbose=0, **settings)
+
+
+def best_schedule(model: Path) -> dict[str, Any]:
+    """The settings that `tune_fasttext` chose."""
+    return json.loads(model.with_suffix(".settings").read_text())
+
+
+def tune_fasttext(
+    folder: Path,
+    train: Dataset,
+    dev: Dataset,
+    clean_up: str,
+    dimensions: int | None = None,
+    quantised: bool = False,
+) -> Path:
+    """Writes the best model as `.bin`; and beside it, if asked, the same model quantised, as `.ftz`."""
+    import fasttext
+
+    path, best = folder / f"fasttext-{clean_up}{dimensions or ''}.bin", -1.0
     folder.mkdir(parents=True, exist_ok=True)
-    clean, best = peers.CLEAN_UPS[clean_up], -1.0
-    lines = "".join(
-        f"__label__{label} {clean(text)}\n" for text, label in zip(train.texts, train.labels, strict=True)
-    )
     shape = {
         "dim": dimensions or (10 if len(set(train.labels)) < 10 else 64),
         "wordNgrams": {"characters": 5, "syllables": 3}.get(clean_up, 2),
     }
     with tempfile.TemporaryDirectory() as scratch:
-        source, trial = Path(scratch, "train.txt"), Path(scratch, "trial.bin")
-        source.write_text(lines, "utf-8")
-        for rate, epochs in _SCHEDULES:
-            if epochs * lines.count(" ") > _MOST_TOKEN_PASSES:
+        source, trial = fasttext_file(Path(scratch), train, clean_up), Path(scratch, "trial.bin")
+        tokens, chosen = source.read_bytes().count(b" "), None
+        for rate, epochs in () if path.with_suffix(".settings").exists() else _SCHEDULES:
+            if epochs * tokens > _MOST_TOKEN_PASSES or (
+                epochs > _MOST_EPOCHS and epochs * tokens > _FEW_TOKEN_PASSES
+            ):
                 continue
             try:
-                model = fasttext.train_supervised(
-                    str(source), lr=rate, epoch=epochs, thread=_THREADS, verbose=0, **shape
+                train_fasttext(source, settings := shape | {"lr": rate, "epoch": epochs}).save_model(
+                    str(trial)
                 )
             except RuntimeError:  # it diverged
                 continue
-            model.save_model(str(trial))
             if (score := accuracy(peers.fasttext_system(str(trial), clean_up), dev)) > best:
-                best, schedule = score, {"lr": rate, "epoch": epochs}
-                model.save_model(str(path))
-        model = fasttext.load_model(str(path))
-        model.quantize(
-            str(source), qnorm=True, retrain=True, cutoff=50_000, thread=_THREADS, verbose=0, **schedule
-        )
-        model.save_model(str(path.with_suffix(".ftz")))
+                best, chosen = score, settings
+                shutil.move(trial, path)
+        if chosen:
+            path.with_suffix(".settings").write_text(json.dumps(chosen))
+        if quantised and not path.with_suffix(".ftz").exists():
+            model, schedule = fasttext.load_model(str(path)), best_schedule(path)
+            retraining = {"lr": schedule["lr"], "epoch": schedule["epoch"], "thread": _THREADS, "verbose": 0}
+            model.quantize(str(source), qnorm=True, retrain=True, cutoff=50_000, **retraining)
+            model.save_model(str(path.with_suffix(".ftz")))
     return path
 
 
@@ -113,14 +146,43 @@ def tune_distilbert(folder: Path, train: Dataset) -> Path:
     if not (path / "model.onnx").exists():
         import torch
 
-        from toolkit.models.teacher import Teacher
+        from toolkit.models.teacher import ClassifierTeacher, from_hub, tokenizer_json, transformers
 
         torch.manual_seed(0)
-        model, _ = Teacher.open(peers.DISTILBERT if labels == ["negative", "positive"] else _ENCODER, labels)
+        name = peers.DISTILBERT if labels == ["negative", "positive"] else _ENCODER
+        loader, classes = transformers.AutoModelForSequenceClassification, dict(enumerate(labels))
+        network = from_hub(loader, name, attn_implementation="eager", id2label=classes)
+        model = ClassifierTeacher(network, tokenizer_json(name, network), labels)
         if folder.name != "sst2":
             _fine_tune(model, train, labels)
-        path.mkdir(parents=True, exist_ok=True)
-        (path / "labels.txt").write_text("\n".join(labels))
-        (path / "tokenizer.json").write_bytes(model.tokenizer_json)
-        (path / "model.onnx").write_bytes(model.to_onnx(int8=True))
+        _save_transformer(path, model, labels)
+    return path
+
+
+def _save_transformer(path: Path, model: Any, labels: list[str]) -> None:
+    path.mkdir(parents=True, exist_ok=True)
+    (path / "labels.txt").write_text("\n".join(labels), "utf-8")
+    (path / "tokenizer.json").write_bytes(model.tokenizer_json)
+    (path / "model.onnx").write_bytes(model.to_onnx(int8=True))
+
+
+def tune_encoder(folder: Path, name: str, train: Dataset, dev: Dataset) -> Path:
+    """A frozen sentence encoder with logistic regression, whose penalty is the best of four on dev."""
+    path, labels = folder / "encoder", sorted(set(train.labels))
+    if not (path / "model.onnx").exists():
+        import torch
+        from sklearn.linear_model import LogisticRegression
+
+        from toolkit.models.teacher import open_teacher
+
+        model = open_teacher(name, labels)
+        run = model.meanings().quick_runner()
+        rows, dev_rows = (
+            model.meanings().outputs(texts, run=run) for texts in (train.texts, dev.texts[:3000])
+        )
+        heads = [LogisticRegression(C=C, max_iter=500).fit(rows, train.labels) for C in (1, 10, 100, 1000)]
+        best = max(heads, key=lambda head: head.score(dev_rows, dev.labels[:3000]))
+        for ours, theirs in ((model.head.weight, best.coef_), (model.head.bias, best.intercept_)):
+            ours.data.zero_()[-len(theirs) :] = torch.from_numpy(theirs)  # of two classes, only the second
+        _save_transformer(path, model, labels)
     return path

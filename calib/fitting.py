@@ -10,7 +10,7 @@ import numpy as np
 
 from toolkit.calib.candidates import Candidates, candidates_for
 from toolkit.calib.guarantee import certified, fewest_rows
-from toolkit.calib.mixing import fit_weights
+from toolkit.calib.mixing import fit_blend
 from toolkit.runtime.bundle.manifest import StageSpec
 from toolkit.runtime.errors import CheckFailedError, InputError
 from toolkit.runtime.stages.base import StageScores
@@ -69,6 +69,7 @@ class Fit(NamedTuple):
     best_accuracy: float
     stage_share: dict[str, float]
     notes: tuple[str, ...]
+    answers: np.ndarray  # the cascade's, for each row
     latency_ms: float | None = None
 
 
@@ -76,9 +77,10 @@ def _with_mixing(
     stages: Sequence[StageSpec], scores: Sequence[StageScores], answers: np.ndarray, weights: np.ndarray
 ) -> Stages:
     logits = [stage.logits for stage in scores]
-    own = np.array([fit_weights([one], answers, weights, np.ones(1))[0] for one in logits])
+    own = np.array([fit_blend([one], answers, weights, np.ones(1)).weights[0] for one in logits])
     mixes = [
-        fit_weights(logits[:n], answers, weights, own[:n] / math.sqrt(n)) for n in range(1, len(logits) + 1)
+        fit_blend(logits[:n], answers, weights, own[:n] / math.sqrt(n)).weights
+        for n in range(1, len(logits) + 1)
     ]
     return tuple(
         msgspec.structs.replace(spec, sharpness=sharpness, mix=mix if len(mix) > 1 else (sharpness,))
@@ -186,6 +188,7 @@ def fit_cascade(
         float(accuracy.max()),
         by_stage,
         tuple(notes),
+        np.take_along_axis(options.labels, options.answered_by[[choice]], axis=0)[0],
         latency,
     )
 

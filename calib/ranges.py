@@ -18,13 +18,15 @@ class _Observer(CpuBackend):
 
     def __init__(self, bundle: Bundle) -> None:
         super().__init__(bundle)
-        spec = bundle.manifest.reader
+        spec = bundle.manifest.required_reader()
         self.counts = {walk.cell: np.zeros((spec.layers, _BINS), np.int64) for walk in spec.passes}
 
     def call(self, graph: str, inputs: Arrays) -> list[np.ndarray]:
         outputs = super().call(graph, inputs)
         for layer, counts in enumerate(self.counts.get(graph, ())):
-            h = outputs[0].reshape(len(outputs[0]), -1, 2, self.bundle.manifest.reader.hidden)[:, layer, 0]
+            h = outputs[0].reshape(len(outputs[0]), -1, 2, self.bundle.manifest.required_reader().hidden)[
+                :, layer, 0
+            ]
             counts += np.bincount((np.abs(h).ravel() * (_BINS - 1)).astype(np.int64), minlength=_BINS)
         return outputs
 

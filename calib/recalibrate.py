@@ -22,6 +22,7 @@ from toolkit.runtime.bundle.manifest import CalibrationRecord, Manifest
 from toolkit.runtime.bundle.reference import ReferenceIndex, read_beside, reference_beside, saving
 from toolkit.runtime.progress import Progress
 from toolkit.runtime.question import Item
+from toolkit.runtime.stages.base import StageScores
 
 _TIMED_TEXTS = 2048
 
@@ -72,16 +73,21 @@ def refit(
     goal: Goal,
     batch_size: int = 1,
     progress: Progress | None = None,
+    scores: Sequence[StageScores] | None = None,
+    class_weights: Sequence[float] | None = None,
 ) -> tuple[Bundle, Fit]:
-    """The classifier's bundle with its cascade fitted to these rows, at its precision, on its backend."""
+    """The classifier's bundle with its cascade fitted to these rows, at its precision, on its backend.
+
+    `scores` stand in for its own, and `class_weights` for those that it was trained with.
+    """
     manifest = classifier.bundle.manifest
     answers = None if examples.labels is None else examples.answers(manifest.labels)
     fit = fit_cascade(
         manifest.stages,
-        score_every_stage(classifier, examples.items, progress),
+        scores or score_every_stage(classifier, examples.items, progress),
         answers,
         goal,
-        manifest.class_weights,
+        class_weights or manifest.class_weights,
         measure_stages(classifier, examples.items, batch_size) if goal.budget_ms else None,
     )
     record = CalibrationRecord(

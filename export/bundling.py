@@ -34,11 +34,7 @@ def _head_graphs(reader: Reader, spec: ReaderSpec, weights: SharedWeights | None
 
 
 def _cpu_graphs(run: Run, precision: Precision, weights: SharedWeights) -> tuple[ReaderSpec, list[Graph]]:
-    if precision == "fp16":
-        raise InputError(
-            "A CPU computes fp16 in fp32, so it gains nothing. Use --precision int8, or --target gpu."
-        )
-    reader, by_sentence = run.model.reader, run.model.tokenizer.unit == "sentence"
+    reader, by_sentence = run.model.required_reader(), run.model.tokenizer.unit == "sentence"
     spec = msgspec.structs.replace(reader.spec, pinned=2 if precision == "int8" else 0)
     graphs = [*_head_graphs(reader, spec, weights), Graph("loop", weights)]
     write_loop(graphs[-1], reader, spec)
@@ -53,7 +49,7 @@ def _cpu_graphs(run: Run, precision: Precision, weights: SharedWeights) -> tuple
 
 def _gpu_graphs(run: Run, precision: Precision, width: int | None) -> tuple[ReaderSpec, list[Graph]]:
     """Each graph holds its own weights, so that its bytes alone decide an engine."""
-    reader, by_sentence = run.model.reader, run.model.tokenizer.unit == "sentence"
+    reader, by_sentence = run.model.required_reader(), run.model.tokenizer.unit == "sentence"
     spec = msgspec.structs.replace(reader.spec, width=width or unrolled_width(reader.spec, by_sentence))
     ranges = {}
     if precision == "int8":
@@ -72,9 +68,20 @@ def build_bundle(run: Run, target: Target, precision: Precision, width: int | No
     if isinstance(gate, LinearGate):
         for part in gate.arrays().values():  # first, which is where the runtime looks for them
             weights.append(part)
-    reader, graphs = (
-        _cpu_graphs(run, precision, weights) if target == "cpu" else _gpu_graphs(run, precision, width)
-    )
+    if (target, precision) == ("cpu", "fp16"):
+        raise InputError(
+            "A CPU computes fp16 in fp32, so it gains nothing. Use --precision int8, or --target gpu."
+        )
+    if target == "gpu" and run.model.reader is None:
+        raise InputError(
+            "This run has only a gate, which runs on the CPU with every backend. Use --target cpu."
+        )
+    reader: ReaderSpec | None = None
+    graphs: list[Graph] = []
+    if run.model.reader:
+        reader, graphs = (
+            _cpu_graphs(run, precision, weights) if target == "cpu" else _gpu_graphs(run, precision, width)
+        )
     if gate is not None:
         graphs.insert(0, Graph("gate", weights))
         write_gate(graphs[0], gate, precision == "int8")

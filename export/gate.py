@@ -38,6 +38,21 @@ def _times(keys: Value, multiplier: int, bits: int) -> Value:
     )
 
 
+def _rows(graph: Graph, gate: LinearGate, slots: Value) -> Value:
+    """The weights of these slots, [slot, column]. A sparse row's padding goes to a spare column."""
+    arrays, columns = gate.arrays(), gate.spec.columns
+    table = graph.constant(arrays["table"], "table")
+    if not gate.spec.entries:
+        return table[slots].cast(np.int32)
+    starts, slots = graph.constant(arrays["starts"], "starts"), slots.op("Unsqueeze", axes(1))
+    places = starts[slots] + graph.op("Range", 0, columns, 1)
+    inside, places = places < starts[slots + np.int64(1)], places.op("Min", gate.spec.entries - 1)
+    classes = inside.where(graph.constant(arrays["classes"], "classes")[places].cast(np.int32), columns)
+    blank = (places * 0).cast(np.float32).op("Pad", axes(0, 0, 0, 1))
+    rows = blank.op("ScatterElements", classes, table[places].cast(np.float32), axis=1)
+    return rows.slice(0, columns, axis=1).cast(np.int32)
+
+
 def _look_up(graph: Graph, gate: LinearGate, keys: Value) -> tuple[Value, Value]:
     """Each key's weights [key, column], which are 0 unless the table holds it, and whether it does [key, 1]."""
     spec, arrays = gate.spec, gate.arrays()
@@ -48,7 +63,7 @@ def _look_up(graph: Graph, gate: LinearGate, keys: Value) -> tuple[Value, Value]
     slots = mixed * np.int64(spec.buckets) / np.int64(2**32)
     stored = graph.constant(checks, "checks")[slots].cast(np.int64) if spec.check_bits else check
     held = _remainder(stored, CHECK_BITS).op("Equal", check).cast(np.int32).op("Unsqueeze", axes(1))
-    return graph.constant(arrays["table"], "table")[slots].cast(np.int32) * held, held
+    return _rows(graph, gate, slots) * held, held
 
 
 def _write_linear(graph: Graph, gate: LinearGate, keys: Value, offsets: Value, lengths: Value) -> None:

@@ -1,19 +1,20 @@
 """`export`: from a run to a bundle that has passed its parity check."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from toolkit.calib.fitting import Goal
-from toolkit.calib.recalibrate import refit
 from toolkit.data.examples import Examples, Source, read_examples
 from toolkit.data.seen import SEEN_FILE
 from toolkit.evaluation.parity import ParityReport, check_same_model, compare
 from toolkit.evaluation.reference import Reference
 from toolkit.export.bundling import build_bundle
+from toolkit.export.pruning import pruned
 from toolkit.export.recording import record
-from toolkit.export.teacher import add_teacher, teacher_of
+from toolkit.export.sizing import PruningCost, calibrated, fit_within
+from toolkit.export.teacher import teacher_of, teacher_stage
 from toolkit.runtime import Bundle, Classifier, InputError
 from toolkit.runtime.bundle import store
 from toolkit.runtime.bundle.manifest import Manifest, Precision, Target
@@ -37,6 +38,7 @@ class ExportReport:
     stage_share: dict[str, float]
     notes: tuple[str, ...]
     parity: ParityReport
+    pruning: PruningCost | None = None
 
 
 def _reference_rows(run: Run) -> Examples:
@@ -56,6 +58,8 @@ def record_reference(
     """What the run's PyTorch model does on `data`, or on its held-out texts."""
     loaded = Run.load(run)
     check_same_model(loaded.info.model_id, bundle.manifest)
+    if bundle.manifest.pruning:
+        loaded = pruned(loaded, bundle.manifest.pruning)
     teacher = teacher_of(loaded) if "teacher" in bundle.manifest.graphs else None
     if data is None:
         return record(loaded, _reference_rows(loaded), teacher)
@@ -70,10 +74,14 @@ def export(
     target: Target = "cpu",
     precision: Precision | None = None,
     with_teacher: bool = False,
+    max_mb: float | None = None,
     force: bool = False,
     progress: Progress | None = None,
 ) -> ExportReport:
-    """Write a bundle to the folder or `.zip` archive `out`, and its reference beside it."""
+    """Write a bundle to the folder or `.zip` archive `out`, and its reference beside it.
+
+    With `max_mb`, the model is pruned if its files would take more than so many million bytes.
+    """
     out, progress = Path(out), progress or Progress()
     precision = precision or ("int8" if target == "cpu" else "fp16")
     for name, value, choices in (
@@ -82,17 +90,25 @@ def export(
     ):
         if value not in choices:
             raise InputError(f"Unknown {name} {value!r}. Choose from {', '.join(choices)}.")
+    if max_mb is not None and not 0 < max_mb < math.inf:
+        raise InputError(f"--max-mb must be above 0, not {max_mb}.")
     loaded = Run.load(run)
     with store.claiming(out, Manifest, force=force):
         store.check_replaceable(reference_beside(out), ReferenceIndex, force=True)
 
         teacher = teacher_of(loaded) if with_teacher else None
-        bundle = build_bundle(loaded, target, precision)
-        with Classifier(add_teacher(bundle, teacher) if teacher else bundle, "cpu") as classifier:
-            bundle, fit = refit(classifier, loaded.held_out, Goal(), progress=progress)
-            progress.note("Checking the bundle against PyTorch.")
-            reference = record(loaded, _reference_rows(loaded), teacher)
-            parity = compare(reference, classifier.with_stages(fit.stages))
+        with_stage = teacher_stage(teacher, precision) if teacher else lambda bundle: bundle
+
+        def build(model: Run) -> Bundle:
+            return with_stage(build_bundle(model, target, precision))
+
+        (bundle, fit), cost = calibrated(loaded, build(loaded), progress), None
+        if max_mb is not None and bundle.size_bytes > max_mb * 1e6:
+            loaded, (bundle, fit), cost = fit_within(loaded, bundle, max_mb, build, progress)
+        progress.note("Checking the bundle against PyTorch.")
+        reference = record(loaded, _reference_rows(loaded), teacher)
+        with Classifier(bundle, "cpu") as classifier:
+            parity = compare(reference, classifier)
         if not parity.passed:
             hint = "" if precision == "fp32" else " Try --precision fp32."
             raise CheckFailedError(
@@ -112,4 +128,5 @@ def export(
         stage_share=fit.stage_share,
         notes=fit.notes,
         parity=parity,
+        pruning=cost,
     )

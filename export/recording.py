@@ -7,6 +7,7 @@ import torch
 
 from toolkit.data.examples import Examples
 from toolkit.evaluation.reference import ForcedPath, Reference
+from toolkit.models.gates import LinearGate
 from toolkit.models.model import Model
 from toolkit.runtime.ragged import Ragged, offsets_of
 from toolkit.runtime.stages.base import StageScores
@@ -34,7 +35,9 @@ _FORCED_COUNTS = (
 
 @torch.no_grad()
 def _forced_path(model: Model, tokens: Ragged) -> ForcedPath:
-    reader, rng = model.reader, np.random.default_rng(0)
+    if (reader := model.reader) is None:
+        return ForcedPath(*np.zeros((3, 0)))
+    rng = np.random.default_rng(0)
     tokens = tokens.take(np.arange(min(tokens.rows, _FORCED_TEXTS)))
     starts = tokens.offsets[:-1] + (rng.random((len(_FORCED_COUNTS), tokens.rows)) * tokens.lengths).astype(
         np.int64
@@ -54,10 +57,13 @@ def _forced_path(model: Model, tokens: Ragged) -> ForcedPath:
 
 def record(run: Run, examples: Examples, teacher: "Teacher | None" = None) -> Reference:
     batch = encode_all(run.model.encoder(), examples.items)
-    scores, seen = run.model.scores(examples.items, batch)
+    scores, seen = run.model.network_scores(examples.items, batch)
+    if isinstance(gate := run.model.gate, LinearGate):
+        scores["gate"] = gate.scores(examples.items, batch.tokens)
+    paths, margin = (seen.windows, seen.margin) if seen else ([[]] * batch.rows, np.full(batch.rows, np.inf))
     if teacher is not None:
-        scores["teacher"] = StageScores(teacher.logits(examples.as_dataset().texts))
-    spans = np.array([span for path in seen.windows for span in path], np.int64).reshape(-1, 2)
-    windows = Ragged(spans, offsets_of([len(path) for path in seen.windows]))
+        scores["teacher"] = StageScores(teacher.outputs(examples.as_dataset().texts))
+    spans = np.array([span for path in paths for span in path], np.int64).reshape(-1, 2)
+    windows = Ragged(spans, offsets_of([len(path) for path in paths]))
     forced = _forced_path(run.model, batch.tokens)
-    return Reference(run.info.model_id, examples, batch.tokens, scores, windows, seen.margin, forced)
+    return Reference(run.info.model_id, examples, batch.tokens, scores, windows, margin, forced)

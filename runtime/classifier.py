@@ -94,7 +94,10 @@ class Classifier:
 
     def explain(self, text: Item) -> Explanation:
         """The answer, and the windows that the reader reads in this text."""
-        prediction, own, reader = self.predict(text), self.predict(text, "reader"), self.stages.reader
+        prediction = self.predict(text)
+        if self.bundle.manifest.reader is None:
+            return Explanation(prediction, None, *self.stages.tokenizer.locate(text), [])
+        own, reader = self.predict(text, "reader"), self.stages.reader
         windows = reader.read_quickest(reader.encode([text])).windows.spans()[0]
         return Explanation(prediction, own, *self.stages.tokenizer.locate(text), windows)
 

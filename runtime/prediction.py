@@ -52,7 +52,7 @@ class Explanation(Struct, frozen=True):
     """How the reader walks a text, whether or not the cascade sends the text to it."""
 
     prediction: Prediction  # the cascade's
-    reader: Prediction  # the reader's own
+    reader: Prediction | None  # the reader's own, if the bundle has one
     text: str  # in Unicode normal form NFKC
     token_spans: list[tuple[int, int]]  # each token's characters in `text`
     windows: list[tuple[int, int]]  # token spans, in reading order
@@ -72,7 +72,7 @@ class Explanation(Struct, frozen=True):
 
     def to_dict(self) -> dict[str, Any]:
         return self.prediction.to_dict() | {
-            "reader": self.reader.to_dict(),
+            "reader": self.reader and self.reader.to_dict(),
             "text": self.text,
             "windows": self.windows,
             "character_windows": self.character_windows,

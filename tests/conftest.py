@@ -31,7 +31,11 @@ def run_of(tmp_path_factory):
         from toolkit.training import train
 
         path = tmp_path_factory.mktemp(kind) / "run"
-        train(examples_for(kind), path, **{"hidden": 16, "embedding": 12, "epochs": 2} | KINDS[kind])
+        train(
+            examples_for(kind),
+            path,
+            **{"hidden": 16, "embedding": 12, "epochs": 2, "cross_validate": False} | KINDS[kind],
+        )
         return path
 
     return run

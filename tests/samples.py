@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from toolkit.data import Dataset, generate_sample
 from toolkit.runtime import Question
+from toolkit.runtime.progress import Progress
 
 ROOT = Path(__file__).parent.parent
 STORED = ROOT / "tests" / "stored" / "format-2"
@@ -46,6 +47,19 @@ _PIECES = [
     "слово" * 3,
 ]
 ANY_TEXT = st.one_of(st.text(max_size=60), st.lists(st.sampled_from(_PIECES), max_size=120).map("".join))
+
+
+class Notes(Progress):
+    def __init__(self, interrupt_at=None):
+        self.lines, self.interrupt_at = [], interrupt_at
+
+    def note(self, line):
+        if self.interrupt_at and self.interrupt_at in line:
+            raise KeyboardInterrupt
+        self.lines.append(line)
+
+    def __contains__(self, part):
+        return any(part in line for line in self.lines)
 
 
 def text_of(length, seed=0):

@@ -22,8 +22,8 @@ def test_the_demo_runs_the_whole_chain(cli, tmp_path, monkeypatch):
     assert done.returncode == 0
     for part in ("generated", "Parity passed", "texts/s", "answered by the gate", "answered by the reader"):
         assert part in done.stdout
-    gate, reader, cascade = map(
-        float, re.search(r"gate (.*?)%, reader (.*?)%, cascade (.*?)%", done.stdout).groups()
+    cascade, gate, reader = map(
+        float, re.search(r"Accuracy (.*?)%.*gate (.*?)%, reader (.*?)%", done.stdout).groups()
     )
     assert gate < 92 and min(reader, cascade) > 97
 

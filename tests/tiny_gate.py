@@ -26,12 +26,13 @@ def router_of(gate):
 
 
 class TinyGate:
-    def __init__(self, classes):
+    def __init__(self, classes, sparse=False):
         rng, self.describe = np.random.default_rng(classes), Spelling(TOKENIZER.cutter).describe
         ngrams = [*KNOWN, *map(" ".join, product([".", *KNOWN[:3]], KNOWN))]
         keys = np.unique([*map(key_of, ngrams), *self.describe("invoice")[0]])
         rows = rng.integers(-128, 128, (len(keys), classes))
         rows[:, 0] = 0 if classes == 2 else -128  # the most that a sum can be
+        rows *= rng.random(rows.shape) < (0.4 if sparse else 1)
         self.rows, self.bias = dict(zip(keys.tolist(), rows, strict=True)), rng.normal(size=classes)
         multipliers, checks, slots = table_for(keys)
         table = np.zeros((len(checks), classes), np.int8)
@@ -49,7 +50,12 @@ class TinyGate:
             "spelling_ranks": spelling_ranks,
             "spelt_words": np.array([key_of(word) for word in KNOWN]),
         }
+        if sparse:
+            starts = np.append(0, np.count_nonzero(table, axis=1).cumsum()).astype(np.int32)
+            places = {"starts": starts, "classes": table.nonzero()[1].astype(np.int16)}
+            arrays = {"table": None} | places | arrays | {"table": table[table != 0]}
         spec = GateSpec(
+            entries=len(arrays.get("classes", ())),
             kind="ngram",
             scale=0.01,
             bias=tuple(self.bias.tolist()),

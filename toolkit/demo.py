@@ -36,7 +36,15 @@ def _demo(out: Path, force: bool, progress: Progress | None) -> DemoReport:
     test = generate_sample(500, seed=1)
     write_csv(generate_sample(3000, seed=0), out / _TRAIN_FILE)
     write_csv(test, out / _TEST_FILE)
-    trained = train(out / _TRAIN_FILE, out / "run", embedding=64, epochs=8, force=force, progress=progress)
+    trained = train(
+        out / _TRAIN_FILE,
+        out / "run",
+        embedding=64,
+        epochs=8,
+        cross_validate=False,
+        force=force,
+        progress=progress,
+    )
     exported = export(out / "run", out / "bundle", force=force, progress=progress)
     timed = profile(out / "bundle", out / _TEST_FILE, progress=progress)
     with Classifier.load(out / "bundle") as classifier:

@@ -62,7 +62,7 @@ class EngineCache:
     def recipe(self, graph: str, frame: Frame) -> Recipe:
         manifest = self._bundle.manifest
         # Positions overflow fp16, so a head is never allowed less than fp32.
-        is_cell = any(graph == walk.cell for walk in manifest.reader.passes)
+        is_cell = any(graph == walk.cell for walk in manifest.passes)
         shapes = {
             name: frame.tensors[name].shape
             for name, spec in manifest.graphs[graph].inputs.items()

@@ -44,7 +44,7 @@ Program = Callable[[], None]  # queues one run of a graph on its bindings
 
 def device_graphs(manifest: Manifest) -> list[str]:
     """A cloze answer stays on the host, because its candidates have no fixed number."""
-    walks = manifest.reader.passes
+    walks = manifest.passes
     graphs = [walk.head for walk in walks if walk.head] + [walk.cell for walk in walks]
     return graphs if manifest.task == "cloze" else [*graphs, "answer"]
 
@@ -65,7 +65,9 @@ class Frame:
                 for name, spec in getattr(manifest.graphs[graph], side).items():
                     specs.setdefault(name.removeprefix("next_"), spec)
         self.by_row = {name for name, spec in specs.items() if spec.shape[:1] == ("batch",)}
-        sizes = {"batch": rows, "trail": max(manifest.reader.N, 1)} | dict.fromkeys(FLAT, FLAT_CAPACITY)
+        sizes = {"batch": rows, "trail": max(manifest.required_reader().N, 1)} | dict.fromkeys(
+            FLAT, FLAT_CAPACITY
+        )
         self.tensors, self.size = {}, 0
         for name, spec in specs.items():
             shape = tuple(sizes[size] if isinstance(size, str) else size for size in spec.shape)

@@ -100,7 +100,7 @@ class GpuBackend(Backend):
     def warm_up(self) -> None:
         """Capture the CUDA graphs that the control loop asks for, on rows that read nothing."""
         manifest = self.bundle.manifest
-        walks = manifest.reader.passes
+        walks = manifest.passes
         sequences: list[tuple[str, ...]] = [(graph,) for graph in device_graphs(manifest)]
         sequences += [(walk.cell, walk.head) for walk in walks if walk.head]
         if ("answer",) in sequences:
@@ -109,7 +109,7 @@ class GpuBackend(Backend):
             for frame in self.frames:
                 self.device.upload(frame.address, np.zeros(frame.size, np.uint8))
                 if window := frame.tensors.get("window"):  # a head divides by it
-                    self.device.upload(window.address, np.array([manifest.reader.R], window.dtype))
+                    self.device.upload(window.address, np.array([manifest.required_reader().R], window.dtype))
                 for graphs in sequences:
                     self.launch(frame, graphs)
             self.device.wait()

@@ -40,7 +40,7 @@ class Bundle(NamedTuple):
         given = {name: value for name, value in limits.items() if value is not None}
         if not given:
             return self
-        if self.manifest.reader.head is None:
+        if self.manifest.required_reader().head is None:
             raise InputError("R and N do not apply: this bundle's reader reads everything.")
         try:
             reader = msgspec.convert(msgspec.to_builtins(self.manifest.reader) | given, ReaderSpec)

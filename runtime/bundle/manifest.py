@@ -7,9 +7,11 @@ from msgspec import Meta, Struct
 from toolkit.runtime.bundle.store import FileName, Index
 from toolkit.runtime.core.gate import Count, GateSpec, Weight
 from toolkit.runtime.core.scheme import Size
+from toolkit.runtime.errors import InputError
 
 MAX_WINDOW = 4096
 MAX_SHUTTLES = 1000
+NO_READER = "This needs a reader, and the bundle has only a gate."
 
 Task = Literal["classify", "cloze"]
 StageName = Literal["gate", "reader", "teacher"]
@@ -31,7 +33,7 @@ class TensorSpec(Struct, frozen=True, kw_only=True):
 class WeightSpec(Struct, frozen=True, kw_only=True):
     """Where one of a graph's initializers lies in `weights.bin`."""
 
-    dtype: Literal["float32", "float16", "int8", "int32", "int64", "bool"]
+    dtype: Literal["float32", "float16", "int8", "int16", "int32", "int64", "bool"]
     shape: tuple[Count, ...]
     offset: Count
 
@@ -89,6 +91,13 @@ class CalibrationRecord(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
 
 
+class Pruning(Struct, frozen=True, kw_only=True):
+    """What `export --max-mb` kept of the run's model."""
+
+    gate_bytes: Count
+    vocabulary: Count  # words with an embedding; with none, the reader was left out
+
+
 class Manifest(Index, frozen=True, kw_only=True):
     KIND = "bundle"
     FILE = "manifest.json"
@@ -101,7 +110,7 @@ class Manifest(Index, frozen=True, kw_only=True):
     target: Target
     precision: Precision
     gate: GateSpec | None
-    reader: ReaderSpec
+    reader: ReaderSpec | None
     stages: Annotated[tuple[StageSpec, ...], Meta(min_length=1)]
     graphs: dict[str, GraphSpec]
     class_weights: tuple[
@@ -109,6 +118,16 @@ class Manifest(Index, frozen=True, kw_only=True):
     ] = ()  # in the order of `labels`, if trained with any
     class_shares: tuple[Annotated[float, Meta(ge=0, le=1)], ...] = ()  # of the training rows, roughly
     calibration: CalibrationRecord | None = None
+    pruning: Pruning | None = None
+
+    @property
+    def passes(self) -> tuple[PassSpec, ...]:
+        return self.reader.passes if self.reader else ()
+
+    def required_reader(self) -> ReaderSpec:
+        if self.reader is None:
+            raise InputError(NO_READER)
+        return self.reader
 
     @property
     def runs_graphs(self) -> bool:
@@ -117,13 +136,15 @@ class Manifest(Index, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         names = [stage.name for stage in self.stages]
-        needed: set[str | None] = {"answer", *(name for name in names if name != "reader")}
-        needed |= {graph for walk in self.reader.passes for graph in (walk.cell, walk.head)}
+        needed: set[str | None] = {"answer" if name == "reader" else name for name in names}
+        needed |= {graph for walk in self.passes for graph in (walk.cell, walk.head)}
         linear = self.gate if self.gate and self.gate.kind == "ngram" else None
         faults = {
             "a graph is not listed": not needed <= {None, *self.graphs},
             "the stages are out of order": names not in _STAGE_ORDERS,
             "the gate and the stages disagree": ("gate" in names) != (self.gate is not None),
+            "the reader and the stages disagree": ("reader" in names) != (self.reader is not None),
+            "a bundle for a GPU has no reader": self.target == "gpu" and not self.reader,
             "a stage has the wrong number of mixing weights": any(
                 len(stage.mix) != position + 1 for position, stage in enumerate(self.stages)
             ),
@@ -134,11 +155,11 @@ class Manifest(Index, frozen=True, kw_only=True):
                 for graph in self.graphs.values()
                 if "logits" in graph.outputs
             ),
-            "a guided reader has no n-gram gate": self.reader.head == "guided" and not linear,
+            "a guided reader has no n-gram gate": self.reader and self.reader.head == "guided" and not linear,
             "the labels are too few or repeated": self.task == "classify"
             and not 2 <= len(self.labels) == len(set(self.labels)),
             "the gate and the labels disagree": linear and len(linear.bias) != len(self.labels),
-            "a cloze model has more stages than its reader": self.task == "cloze" and len(names) > 1,
+            "a cloze model has more stages than its reader": self.task == "cloze" and names != ["reader"],
             "the gate's buckets are not a power of two from 2 up": linear
             and not linear.check_bits
             and (linear.buckets < 2 or linear.buckets.bit_count() != 1),
@@ -148,4 +169,4 @@ class Manifest(Index, frozen=True, kw_only=True):
                 raise ValueError(fault)
 
 
-_STAGE_ORDERS = (["reader"], ["gate", "reader"], ["gate", "reader", "teacher"])
+_STAGE_ORDERS = (["gate"], ["reader"], ["gate", "reader"], ["gate", "teacher"], ["gate", "reader", "teacher"])

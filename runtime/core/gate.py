@@ -27,6 +27,7 @@ class GateSpec(Struct, frozen=True, kw_only=True):
     bias: tuple[Weight, ...] = ()
     buckets: Count = 0  # the table's slots
     groups: Count = 0  # its multipliers
+    entries: Count = 0  # weights in a sparse table; 0 if every slot has a weight for every class
     check_bits: Literal[0, 32] = 0  # with none, every key counts, in the slot of its low bits
     subwords: bool = False
     spelt_words: Count = 0  # known words that a misspelt one can be taken for
@@ -42,7 +43,9 @@ class GateSpec(Struct, frozen=True, kw_only=True):
     def layout(self) -> dict[str, tuple[str, tuple[int, ...]]]:
         """The type and shape of each array, in the order in which they open `weights.bin`."""
         arrays = {
-            "table": ("int8", (self.buckets, self.columns)),
+            "table": ("int8", (self.entries,) if self.entries else (self.buckets, self.columns)),
+            "starts": ("int32", (self.buckets + 1 if self.entries else 0,)),
+            "classes": ("int16", (self.entries,)),
             "multipliers": ("int32", (self.groups,)),
             "checks": ("int32", (self.buckets if self.check_bits else 0,)),
             "spelling_multipliers": ("int32", (self.spelling_groups,)),
@@ -83,7 +86,7 @@ class NgramGate:
                 spec.any_edit_from,
             )
         table = KeyTable(*key_arrays(spec, arrays))
-        self.scorer = Scorer(tokenizer.cutter, table, arrays["table"], speller, spec)
+        self.scorer = Scorer(tokenizer.cutter, table, arrays, speller, spec)
 
     def logits(self, texts: Sequence[Item]) -> np.ndarray:
         return self.scorer.score(list(texts))[0]

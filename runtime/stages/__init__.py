@@ -2,7 +2,8 @@
 
 from toolkit.runtime.backends import Backend
 from toolkit.runtime.bundle import Bundle
-from toolkit.runtime.errors import BundleError
+from toolkit.runtime.bundle.manifest import NO_READER
+from toolkit.runtime.errors import BundleError, InputError
 from toolkit.runtime.stages.base import Stage
 from toolkit.runtime.stages.gate import GATES
 from toolkit.runtime.stages.reader import Reader
@@ -18,9 +19,15 @@ class Stages:
             self.gate = GATES[spec.kind](spec, bundle, self.tokenizer, backend) if spec else None
         except (KeyError, ValueError) as error:
             raise BundleError(f"The bundle's gate does not fit its manifest: {error}.") from error
-        encoder = self.gate.encoder if self.gate else self.tokenizer
-        self.reader = Reader(bundle.manifest, self.tokenizer, encoder, backend, composed)
+        self.encoder = self.gate.encoder if self.gate else self.tokenizer
         self.by_name: dict[str, Stage] = {"gate": self.gate} if self.gate else {}
-        self.by_name["reader"] = self.reader
+        if bundle.manifest.reader:
+            self.by_name["reader"] = Reader(bundle.manifest, self.tokenizer, self.encoder, backend, composed)
         if "teacher" in bundle.manifest.graphs:
             self.by_name["teacher"] = TeacherStage(bundle, self.tokenizer, backend)
+
+    @property
+    def reader(self) -> Reader:
+        if not isinstance(reader := self.by_name.get("reader"), Reader):
+            raise InputError(NO_READER)
+        return reader

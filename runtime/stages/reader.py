@@ -39,7 +39,8 @@ class Reader:
         backend: Backend,
         composed: bool,
     ) -> None:
-        self.spec, self._head, self._graphs = manifest.reader, HEADS[manifest.reader.head], manifest.graphs
+        self.spec, self._graphs = manifest.required_reader(), manifest.graphs
+        self._head = HEADS[self.spec.head]
         self._tokenizer, self._backend, self.encode = tokenizer, backend, encoder.encode
         self._composed = composed and "loop" in manifest.graphs
 

@@ -31,6 +31,10 @@ class TeacherTokenizer:
         self._longest = (self._tokenizer.truncation or {}).get("max_length", sys.maxsize)
         self._tokenizer.no_truncation()
 
+    def entries(self) -> list[str]:
+        """The vocabulary as text, in order. Special tokens are empty."""
+        return self._tokenizer.decode_batch([[entry] for entry in range(self._tokenizer.get_vocab_size())])
+
     def pieces(self, text: str) -> list[list[int]]:
         """The whole text, in as many inputs as it takes. Its logits are the mean of theirs, by length."""
         encoding = self._tokenizer.encode(text.encode(errors="replace").decode().strip())

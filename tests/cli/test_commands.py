@@ -51,7 +51,7 @@ def test_a_spreadsheet_export_goes_from_training_to_predictions(cli, tmp_path):
     assert json.loads(done.stdout)["R"] == 5 and "Rows: 120" in done.stderr and "\x1b" not in done.stderr
     assert json.loads(cli("export", run, "--out", bundle, "--json").stdout)["parity"]["passed"]
     assert json.loads(cli("parity", run, bundle, tickets, "--json").stdout)["texts"] == 120
-    assert json.loads(cli("eval", bundle, tickets, "--json").stdout)["training_rows"] == 102
+    assert json.loads(cli("eval", bundle, tickets, "--json").stdout)["training_rows"] == 120
     found = lines_of(cli("predict", bundle, "--input", tickets))
     assert [row['Ticket "no"'] for row in found] == [str(i) for i in range(120)]
     assert found[0]["scores"] == pytest.approx(

@@ -121,7 +121,10 @@ def test_a_guided_reader_stops_sooner_if_the_gate_agrees(run_of, gate_favours, w
         reader.head(0).sure_enough.fill_(0.8)
         gate.table[:] = 100 * torch.tensor([column == gate_favours for column in range(4)])
     text, classifier = text_of(200), Classifier(build_bundle(run, "cpu", "fp32"))
-    assert len(run.model.scores([text], classifier.stages.reader.encode([text]))[1].windows[0]) == windows
+    assert (
+        len(run.model.network_scores([text], classifier.stages.reader.encode([text]))[1].windows[0])
+        == windows
+    )
     for found in (classifier.predict(text, "reader"), *classifier.predict_batch([text] * 5, "reader")):
         assert found.tokens_read == windows * reader.spec.R
         assert found.confidence == found.probabilities[0]  # the gate has no say in the answer

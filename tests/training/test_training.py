@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from samples import STORED, stems, text_of
+from samples import STORED, Notes, stems, text_of
 
 from toolkit.data import Dataset, generate_sample
 from toolkit.data.examples import Examples
@@ -20,20 +20,7 @@ from toolkit.training.features import find_features
 from toolkit.training.run import Run
 
 encode_words = Tokenizer(unit="word").encode_texts
-TINY = {"hidden": 8, "embedding": 8, "epochs": 1}
-
-
-class Notes(Progress):
-    def __init__(self, interrupt_at=None):
-        self.lines, self.interrupt_at = [], interrupt_at
-
-    def note(self, line):
-        if self.interrupt_at and self.interrupt_at in line:
-            raise KeyboardInterrupt
-        self.lines.append(line)
-
-    def __contains__(self, part):
-        return any(part in line for line in self.lines)
+TINY = {"hidden": 8, "embedding": 8, "epochs": 1, "cross_validate": False}
 
 
 def classifier_for(data, folder, **options):
@@ -132,10 +119,10 @@ def test_class_weights_raise_a_rare_classes_recall(tmp_path):
         )
 
     data, test, recalls = rows(1500), rows(600), []
-    for weights in (None, "balanced"):
+    for weights in ("none", None, "balanced"):
         classifier = classifier_for(data, tmp_path / str(weights), class_weights=weights)
         recalls.append(evaluate(classifier, test).per_class["rare"].recall)
-    assert recalls[0] < 0.5 < 0.8 < recalls[1]
+    assert recalls[0] < 0.5 < 0.8 < min(recalls[1:])
 
 
 def test_a_bundle_holds_no_training_text_and_no_rare_word(tmp_path):
@@ -203,10 +190,10 @@ def test_a_word_that_one_text_holds_says_nothing_about_its_label(tmp_path, min_t
 
 def test_pieces_of_one_unlabelled_text_count_as_one_text():
     tokenizer = Tokenizer(unit="word")
-    corpus = make_corpus(Examples(["zeb paid", "zeb left", "ann left"], ["a"] * 3), tokenizer, ["a"], ())
+    corpus = make_corpus(Examples(["zeb paid", "zeb left", "ann left"], ["a"] * 3), tokenizer, ["a"])
     for keys, words in (([1, 2, 3], "zeb left"), ([1, 1, 3], "left")):
-        found = find_features(corpus._replace(keys=np.array(keys, np.uint64)), tokenizer, 1, 2)
-        assert sorted(found.keys) == sorted(encode_words([words]).values)
+        found = find_features(corpus._replace(keys=np.array(keys, np.uint64)), tokenizer, 1, 2, False)
+        assert sorted(found.inventory.keys) == sorted(encode_words([words]).values)
 
 
 def test_unseen_forms_and_misspellings_of_known_words_are_understood(tmp_path):
@@ -222,6 +209,7 @@ def test_a_warm_start_carries_over_what_was_learnt(tmp_path):
         "hidden": spec.reader.hidden,
         "embedding": spec.embedding,
         "epochs": 1,
+        "cross_validate": False,
         "R": spec.reader.R,
         "N": spec.reader.N,
     }
@@ -239,9 +227,12 @@ def test_a_warm_start_carries_over_what_was_learnt(tmp_path):
     [
         ({"reader": "gru"}, "Unknown reader 'gru'. Choose from shuttle, jump, bijump, lstm"),
         ({"unit": "byte"}, "Choose from word, character, sentence"),
-        ({"class_weights": "even"}, "Choose from balanced, or"),
+        ({"class_weights": "even"}, "Choose from balanced, none, or"),
         ({"warm_start": STORED / "run"}, "has 16 as its embedding size, and this run 128"),
         ({"R": 0}, ">= 1"),
+        ({"reader": "none", "gate": "mlp"}, "needs the n-gram gate"),
+        ({"reader": "none", "embeddings": "glove.txt"}, "which are for the reader"),
+        ({"cross_validate": True, "dev": generate_sample(9, seed=2)}, "takes no --dev"),
         ({"preset": "mnist"}, "Unknown preset"),
         ({"reader": "jump", "head": "guided"}, "guided head needs"),
         ({"unlabelled": "more.txt"}, "needs a --teacher"),
@@ -255,7 +246,7 @@ def test_a_warm_start_carries_over_what_was_learnt(tmp_path):
     ],
 )
 def test_bad_options_are_explained_before_any_fitting(tmp_path, monkeypatch, options, message):
-    monkeypatch.setattr("toolkit.training.pipeline._fit", None)
+    monkeypatch.setattr("toolkit.training.pipeline.fit_best", None)
     with pytest.raises(InputError, match=message):
         train(generate_sample(30, seed=1), tmp_path / "run", **options)
 

@@ -11,16 +11,35 @@ from toolkit.cli.terminal import say, shares, show, table
 
 if TYPE_CHECKING:
     from toolkit.evaluation import EvalReport
+    from toolkit.evaluation.metrics import ClassFigures
     from toolkit.profiling.analysis import Analysis
     from toolkit.profiling.sweep import SweepReport
 
 
+def with_interval(accuracy: float, interval: tuple[float, float], digits: int = 1) -> str:
+    return f"{accuracy:.{digits}%} (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
+
+
+def describe_skew(per_class: "dict[str, ClassFigures]") -> None:
+    """Accuracy hides what happens to rare classes, so this goes first."""
+    from toolkit.evaluation.metrics import macro_f1, worst_classes
+
+    worst = (
+        f"{label!r} {x.f1:.2f} (precision {x.precision:.2f}, recall {x.recall:.2f}, {x.rows:,} rows)"
+        for label, x in worst_classes(per_class).items()
+    )
+    say(f"Macro F1 {macro_f1(per_class):.3f}, with skewed classes. Lowest F1: {'; '.join(worst) or 'none'}.")
+
+
 def _describe_evaluation(report: "EvalReport") -> None:
-    say(f"Accuracy {report.accuracy:.2%} on {report.rows:,} rows ({report.stage}, backend {report.backend}).")
+    if report.skewed:
+        describe_skew(report.per_class)
+    accuracy = with_interval(report.accuracy, report.accuracy_interval, 2)
+    say(f"Accuracy {accuracy} on {report.rows:,} rows ({report.stage}, backend {report.backend}).")
     say(f"Answered by: {shares(report.stage_share)}. Tokens read: {report.read_fraction:.1%}.")
     say(f"Calibration error {report.calibration_error:.3f}.")
     if report.macro_f1 is not None:
-        say(f"Macro F1 {report.macro_f1:.3f}.\n")
+        say("" if report.skewed else f"Macro F1 {report.macro_f1:.3f}.\n")
         rows = [
             (label, f"{c.rows:,}", *(f"{x:.3f}" for x in (c.precision, c.recall, c.f1)))
             for label, c in report.per_class.items()

@@ -1,5 +1,7 @@
 """The commands that make and check a bundle."""
 
+import shlex
+import sys
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,6 +11,7 @@ from typer import Argument, Option
 
 from toolkit.cli import options as o
 from toolkit.cli import terminal
+from toolkit.cli.analysis import describe_skew, with_interval
 from toolkit.cli.terminal import say, shares, show
 
 if TYPE_CHECKING:
@@ -25,17 +28,37 @@ def _describe_training(report: "TrainReport") -> None:
     say(
         f"Trained on {report.train_rows:,} rows in {report.seconds:.0f} s on {report.device}, and wrote {report.run}."
     )
-    say(f"Accuracy on {report.held_out_rows:,} held-out rows: {shares(report.held_out_accuracy)}.")
+    if report.skewed:
+        describe_skew(report.per_class)
+    kind = "out-of-fold" if report.cross_validated else "held-out"
+    stages = {name: share for name, share in report.held_out_accuracy.items() if name != "cascade"}
+    say(
+        f"Accuracy {with_interval(report.held_out_accuracy['cascade'], report.accuracy_interval)} "
+        f"on {report.held_out_rows:,} {kind} rows. Each stage alone: {shares(stages)}."
+    )
     say(" ".join([f"Answered by: {shares(report.stage_share)}.", *report.notes]))
 
 
+def _describe_with_advice(report: "TrainReport") -> None:
+    _describe_training(report)
+    if report.suggested_teacher:
+        again = [word for word in sys.argv[1:] if word != "--force"]
+        command = shlex.join(["toolkit", *again, "--force", "--teacher", report.suggested_teacher])
+        say(
+            "With so few rows, a teacher usually adds several points. It needs the teacher extra and a download:"
+        )
+        say(f"  {command}")
+
+
 def _class_weights(values: list[str] | None) -> Any:
-    if not values or values == ["balanced"]:
-        return values and "balanced"
+    if not values or values in (["balanced"], ["none"]):
+        return values[0] if values else None
     try:
         return {label: float(weight) for label, _, weight in (value.rpartition("=") for value in values)}
     except ValueError:
-        raise typer.BadParameter("give balanced, or LABEL=NUMBER", param_hint="--class-weight") from None
+        raise typer.BadParameter(
+            "give balanced, none, or LABEL=NUMBER", param_hint="--class-weight"
+        ) from None
 
 
 def train(
@@ -46,7 +69,9 @@ def train(
     preset: Annotated[
         str | None, Option(help="A paper's set-up: imdb, rotten-tomatoes, ag, cbt-ne or sst2.")
     ] = None,
-    reader: Annotated[str | None, Option(help="shuttle (the default), jump, bijump or lstm.")] = None,
+    reader: Annotated[
+        str | None, Option(help="shuttle (the default), jump, bijump, lstm, or none for the gate alone.")
+    ] = None,
     head: Annotated[str | None, Option(help="guided (the default for shuttle) or paper.")] = None,
     gate: Annotated[str | None, Option(help="ngram (the default), mlp or none.")] = None,
     strategy: Annotated[str | None, Option(help="threshold (the default) or decision.")] = None,
@@ -75,7 +100,10 @@ def train(
     ] = None,
     teacher: Annotated[str | None, Option(help="A Hugging Face classifier or encoder to learn from.")] = None,
     unlabelled: Annotated[str | None, Option(help="Raw text for the teacher to label.")] = None,
-    class_weight: Annotated[list[str] | None, Option(help="balanced, or LABEL=NUMBER, repeated.")] = None,
+    class_weight: Annotated[
+        list[str] | None,
+        Option(help="balanced, none, or LABEL=NUMBER, repeated. By default rare classes are weighted up."),
+    ] = None,
     epochs: Annotated[int | None, Option(help="Chosen from the data if not given.")] = None,
     rollouts: Annotated[int | None, Option(help="Paths sampled for each text.")] = None,
     seed: int = 0,
@@ -103,7 +131,7 @@ def train(
     report = training.train(
         **settings, class_weights=_class_weights(class_weight), progress=terminal.progress()
     )
-    show(report, as_json, _describe_training)
+    show(report, as_json, _describe_with_advice)
 
 
 def _describe_parity(report: "ParityReport") -> None:
@@ -129,6 +157,17 @@ def _describe_export(report: "ExportReport") -> None:
             ]
         )
     )
+    if cost := report.pruning:
+        kept = f"{cost.vocabulary:,} of the reader's words" if cost.vocabulary else "no reader"
+        basis = (
+            "rows that it was trained on, which understates the cost"
+            if cost.on_training_rows
+            else "held-out rows"
+        )
+        say(
+            f"Pruned from {cost.full_size_bytes / 1e6:.1f} MB, keeping {kept}. That changes {cost.answers_changed:.1%} "
+            f"of the answers, and accuracy from {cost.full_accuracy:.1%} to {cost.accuracy:.1%}, on {basis}."
+        )
     say(f"The reference, {report.reference}, holds held-out texts: do not ship it.")
 
 
@@ -140,17 +179,20 @@ def export(
         str | None, Option(help="fp32, fp16 or int8. The default is int8 for cpu, fp16 for gpu.")
     ] = None,
     with_teacher: Annotated[
-        bool, Option("--with-teacher", help="Add the run's teacher as a third stage.")
+        bool, Option("--with-teacher", help="Add the run's teacher as a last stage.")
     ] = False,
+    max_mb: Annotated[float | None, Option(help="Prune the model until the bundle fits this size.")] = None,
     force: o.Force = False,
     as_json: o.AsJson = False,
 ) -> None:
-    """Turn a run into a bundle, and check it against PyTorch."""
+    """Turn a run into a bundle, and check it against PyTorch. Exits 1 if that fails, or if nothing fits --max-mb."""
     from toolkit.export import export as export_run
 
     settings: dict[str, Any] = {"target": target, "precision": precision, "with_teacher": with_teacher}
     show(
-        export_run(run, out, **settings, force=force, progress=terminal.progress()), as_json, _describe_export
+        export_run(run, out, **settings, max_mb=max_mb, force=force, progress=terminal.progress()),
+        as_json,
+        _describe_export,
     )
 
 

@@ -83,6 +83,9 @@ def _marked(found: "Explanation", colour: bool) -> str:
 def describe_explanation(found: "Explanation") -> None:
     answer, reader = found.prediction, found.reader
     say(f"{answer.label} ({answer.confidence:.1%}), answered by the {answer.stage}.")
+    if reader is None:
+        say("This bundle has no reader, so there are no windows to show.")
+        return
     verb = "would read" if answer.stage == "gate" else "read"
     spans = ", ".join(f"{start}-{end - 1}" for start, end in found.windows) or "none"
     say(

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,10 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.texts)
+
+    @cached_property
+    def keys(self) -> NDArray[np.uint64]:
+        return text_keys(self.texts)
 
     def take(self, rows: Iterable[int]) -> "Dataset":
         """The given rows, in the given order."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Protocol
 
 import msgspec
@@ -18,7 +19,7 @@ from toolkit.runtime.progress import Progress
 from toolkit.runtime.question import Item, Question
 
 
-def _as_text(item: Item) -> str:
+def as_text(item: Item) -> str:
     return item if isinstance(item, str) else "\n".join((*item.passage, item.query))
 
 
@@ -65,24 +66,16 @@ class Examples:
         return replace(self, items=[self.items[row] for row in rows], labels=labels)
 
     def keys(self) -> np.ndarray:
-        return data.text_keys(map(_as_text, self.items))
+        return self._dataset.keys
 
     def as_dataset(self) -> data.Dataset:
         """For splitting and describing. Cloze questions all count as one class."""
-        labels = ["cloze"] * len(self) if self.task == "cloze" or self.labels is None else self.labels
-        return data.Dataset(list(map(_as_text, self.items)), labels, self.text_columns, self.label_column)
+        return self._dataset
 
-    def split(
-        self, share: float, seed: int, most: int | None = None
-    ) -> tuple["Examples", "Examples", list[str]]:
-        """Training rows, held-out rows, and the classes that have none held out."""
-        whole = self.as_dataset()
-        parts = data.split(whole, share, seed, most)
-        held = set(parts.held_out.texts)  # a text and its duplicates are all on one side
-        sides = [
-            [row for row, text in enumerate(whole.texts) if (text in held) == side] for side in (False, True)
-        ]
-        return self.take(sides[0]), self.take(sides[1]), parts.lone_classes
+    @cached_property
+    def _dataset(self) -> data.Dataset:
+        labels = ["cloze"] * len(self) if self.task == "cloze" or self.labels is None else self.labels
+        return data.Dataset(list(map(as_text, self.items)), labels, self.text_columns, self.label_column)
 
     def answers(self, classes: Sequence[str]) -> np.ndarray:
         """Each label's place among the classes, or its question's candidates; -1 if it is not there."""

@@ -12,9 +12,9 @@ from toolkit.runtime.bundle.reference import read_beside
 SEEN_FILE = "seen.bin"
 
 
-def seen_bytes(train: Examples) -> bytes:
+def seen_bytes(keys: np.ndarray) -> bytes:
     """32 bits of each text's digest, sorted."""
-    return np.unique(train.keys().astype("<u4")).tobytes()
+    return np.unique(keys.astype("<u4")).tobytes()
 
 
 def were_seen(examples: Examples, classifier: Classifier) -> np.ndarray | None:

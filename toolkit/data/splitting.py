@@ -4,7 +4,9 @@ import random
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from toolkit.data.dataset import Dataset, text_keys
+import numpy as np
+
+from toolkit.data.dataset import Dataset
 from toolkit.runtime.errors import InputError
 
 
@@ -29,7 +31,7 @@ def _quotas(sizes: Counter[str], total: int) -> dict[str, int]:
 def _duplicate_groups(data: Dataset, seed: int) -> tuple[list[list[int]], dict[str, list[list[int]]]]:
     """The rows of each distinct text in random order: all groups, and those in which each label occurs."""
     copies = defaultdict(list)
-    for row, key in enumerate(text_keys(data.texts).tolist()):
+    for row, key in enumerate(data.keys.tolist()):
         copies[key].append(row)
     groups = list(copies.values())
     random.Random(seed).shuffle(groups)
@@ -80,3 +82,14 @@ def split(data: Dataset, share: float, seed: int, most: int | None = None) -> Sp
         data.take(row for row in range(len(data)) if row in held),
         sorted(label for label in sizes if not held_of[label]),
     )
+
+
+def folds(data: Dataset, count: int, seed: int) -> tuple[np.ndarray, list[str]]:
+    """Each row's fold, with each class spread evenly; and the classes of only one text, whose rows get -1."""
+    groups, groups_of = _duplicate_groups(data, seed)
+    lone = {label for label, own in groups_of.items() if len(own) < 2}
+    spare = [group for group in groups if not any(data.labels[row] in lone for row in group)]
+    numbers = np.full(len(data), -1)
+    for place, group in enumerate(sorted(spare, key=lambda group: data.labels[group[0]])):
+        numbers[group] = place % count
+    return numbers, sorted(lone)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from toolkit.data.columns import listing
-from toolkit.data.dataset import Dataset, text_keys
+from toolkit.data.dataset import Dataset
 
 _PERCENTILES = {"min": 0, "p50": 50, "p95": 95, "max": 100}
 _CLASSES_SHOWN = 8
@@ -51,7 +51,7 @@ class DataSummary:
 
 def describe(train: Dataset, dev: Dataset | None = None) -> DataSummary:
     """Count rows, classes, lengths, duplicates and the overlap with `dev`."""
-    keys = text_keys(train.texts).tolist()
+    keys = train.keys.tolist()
     labels_per_text = Counter(key for key, _ in set(zip(keys, train.labels, strict=True)))
     lengths = np.array([len(text) for text in train.texts] or [0])
     other = dev or Dataset([], [])
@@ -63,7 +63,7 @@ def describe(train: Dataset, dev: Dataset | None = None) -> DataSummary:
         duplicates=len(train) - len(labels_per_text),
         conflicting_duplicates=sum(count > 1 for count in labels_per_text.values()),
         dev_rows=None if dev is None else len(dev),
-        dev_rows_in_train=sum(key in labels_per_text for key in text_keys(other.texts).tolist()),
+        dev_rows_in_train=sum(key in labels_per_text for key in other.keys.tolist()),
         dev_labels_not_in_train=sorted(set(other.labels) - set(train.labels)),
         notes=train.notes,
     )

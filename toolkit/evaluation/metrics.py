@@ -1,5 +1,6 @@
 """`eval`: accuracy, by class and by stage."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from toolkit.runtime.question import Item
 
 _CALIBRATION_BINS = 10
 _STEP_ROWS = 4096
+_WORST_CLASSES = 3
+_Z_95 = 1.959964
+_SKEW = 3  # a class is rare if another has over so many times its rows
 
 
 @dataclass(frozen=True)
@@ -39,13 +43,36 @@ class EvalReport:
     stage: str
     rows: int
     accuracy: float
+    accuracy_interval: tuple[float, float]  # at 95%
     macro_f1: float | None  # None for cloze
+    skewed: bool  # whether these rows, or those that the model was trained on, have a rare class
     calibration_error: float
     read_fraction: float
     stage_share: dict[str, float]
     per_class: dict[str, ClassFigures]
     unknown_labels: dict[str, int]  # labels that the model never saw; their rows count as wrong
     training_rows: int | None  # rows that it was trained on, which flatter it; None without the reference
+
+
+def is_skewed(counts: Sequence[float] | np.ndarray) -> bool:
+    return len(counts) > 0 and bool(max(counts) > _SKEW * min(counts))
+
+
+def interval(share: float, rows: int) -> tuple[float, float]:
+    """Wilson's, at 95%."""
+    slack = _Z_95**2 / rows
+    centre, reach = share + slack / 2, math.sqrt(slack * share * (1 - share) + slack**2 / 4)
+    return max((centre - reach) / (1 + slack), 0.0), min((centre + reach) / (1 + slack), 1.0)
+
+
+def macro_f1(per_class: dict[str, ClassFigures]) -> float | None:
+    return float(np.mean([figures.f1 for figures in per_class.values()])) if per_class else None
+
+
+def worst_classes(per_class: dict[str, ClassFigures]) -> dict[str, ClassFigures]:
+    """The few with the lowest F1, worst first, but never the best."""
+    ranked = sorted(per_class.items(), key=lambda pair: pair[1].f1)
+    return dict(ranked[:-1][:_WORST_CLASSES])
 
 
 def confidence_bins(confidence: np.ndarray, right: np.ndarray) -> list[ConfidenceBin]:
@@ -79,7 +106,9 @@ def predict_all(
     return [p for start in starts for p in classifier.predict_batch(items[start : start + _STEP_ROWS], stage)]
 
 
-def _per_class(classes: Sequence[str], truth: Sequence[str], found: Sequence[str]) -> dict[str, ClassFigures]:
+def class_figures(
+    classes: Sequence[str], truth: Sequence[str], found: Sequence[str]
+) -> dict[str, ClassFigures]:
     wanted, given = Counter(truth), Counter(found)
     hits = Counter(label for label, answer in zip(truth, found, strict=True) if label == answer)
     return {
@@ -105,19 +134,22 @@ def evaluate(
 ) -> EvalReport:
     """Score the cascade, or one stage, on labelled rows."""
     classifier.predict_batch([], stage)  # an unknown stage is told before the data is read
-    examples = read_examples(data, classifier.bundle.manifest, text_columns, label_column, progress=progress)
+    manifest = classifier.bundle.manifest
+    examples = read_examples(data, manifest, text_columns, label_column, progress=progress)
     predictions = predict_all(classifier, examples.items, stage, progress)
     truth, found = examples.labels or [], [prediction.label for prediction in predictions]
     right = np.array([label == answer for label, answer in zip(truth, found, strict=True)])
     bins = confidence_bins(np.array([prediction.confidence for prediction in predictions]), right)
     unknown, seen = examples.unknown_labels(classifier.labels), were_seen(examples, classifier)
-    per_class = _per_class([*classifier.labels, *unknown], truth, found)
+    per_class = class_figures([*classifier.labels, *unknown], truth, found)
     return EvalReport(
         backend=classifier.backend.name,
         stage=stage,
         rows=len(examples),
         accuracy=float(right.mean()),
-        macro_f1=float(np.mean([figures.f1 for figures in per_class.values()])) if per_class else None,
+        accuracy_interval=interval(float(right.mean()), len(right)),
+        macro_f1=macro_f1(per_class),
+        skewed=is_skewed([x.rows for x in per_class.values() if x.rows]) or is_skewed(manifest.class_shares),
         calibration_error=sum(b.rows * abs(b.accuracy - b.confidence) for b in bins) / len(right),
         read_fraction=read_fraction(predictions),
         stage_share=stage_share(classifier, predictions),

@@ -82,8 +82,8 @@ class _Comparison:
         self.manifest, self.items = classifier.bundle.manifest, reference.examples.items
         self.exact = self.manifest.precision == "fp32"
         self.parts = classifier.batches(self.items)
-        self.batches = [self.stages.reader.encode(part) for part in self.parts]
-        self.singles = [self.stages.reader.encode([item]) for item in self.items]
+        self.batches = [self.stages.encoder.encode(part) for part in self.parts]
+        self.singles = [self.stages.encoder.encode([item]) for item in self.items]
         self.answers = (
             None if reference.examples.labels is None else reference.examples.answers(self.manifest.labels)
         )
@@ -119,7 +119,7 @@ class _Comparison:
         )
 
     def forced_path(self, index: int) -> Check:
-        spec, forced = self.manifest.reader, self.reference.forced
+        spec, forced = self.manifest.required_reader(), self.reference.forced
         walk, name = spec.passes[index], f"state of {spec.passes[index].cell} on a forced path"
         wanted = forced.states[index].reshape(*forced.states.shape[1:3], -1, spec.hidden)
         state = passes.initial_state(spec, wanted.shape[1]).reshape(*wanted.shape[1:3], -1)
@@ -234,8 +234,11 @@ def compare(reference: Reference, classifier: Classifier) -> ParityReport:
     checks = [comparison.token_ids()]
     if checks[0].passed:
         checks += [comparison.gate()] if manifest.gate else []
-        checks += [comparison.forced_path(index) for index in range(len(manifest.reader.passes))]
-        checks += comparison.free_reading("Python loop", classifier.stages.reader.read, comparison.batches)
+        checks += [comparison.forced_path(index) for index in range(len(manifest.passes))]
+        if manifest.reader:
+            checks += comparison.free_reading(
+                "Python loop", classifier.stages.reader.read, comparison.batches
+            )
         if "loop" in manifest.graphs:
             checks += comparison.free_reading(
                 "composed graph", classifier.stages.reader.read_quickest, comparison.singles

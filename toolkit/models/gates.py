@@ -29,8 +29,21 @@ class LinearGate(nn.Module):
     def arrays(self) -> Arrays:
         return {name: tensor.cpu().numpy() for name, tensor in self.named_buffers()}
 
+    def load_arrays(self, arrays: Arrays) -> None:
+        self.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+
     def encoder(self) -> NgramGate:
         return NgramGate(self.spec, self.arrays(), self.tokenizer)
+
+    def _rows(self, slots: Tensor) -> Tensor:
+        """[slot, column]"""
+        if not self.spec.entries:
+            return self.table.cpu()[slots]
+        starts, classes = (self.get_buffer(name).cpu().long() for name in ("starts", "classes"))
+        rows = torch.zeros(len(slots), self.spec.columns, dtype=self.table.dtype)
+        for row, start, end in zip(rows, starts[slots].tolist(), starts[slots + 1].tolist(), strict=True):
+            row[classes[start:end]] = self.table[start:end].cpu()
+        return rows
 
     def _sums(self, keys: np.ndarray, offsets: np.ndarray) -> tuple[Tensor, Tensor]:
         """Each text's sum of the rows of these keys, and how many of them the table holds."""
@@ -41,13 +54,14 @@ class LinearGate(nn.Module):
         slots = mixed * len(checks) >> 32
         held = checks[slots] == check
         owners = torch.arange(len(offsets) - 1).repeat_interleave(torch.from_numpy(np.diff(offsets)))[held]
+        used, columns = slots[held].unique(return_inverse=True)
         counts = torch.sparse_coo_tensor(
-            torch.stack([owners, slots[held]]),
+            torch.stack([owners, columns]),
             torch.ones(len(owners), dtype=torch.float64),
-            (len(offsets) - 1, len(checks)),
+            (len(offsets) - 1, len(used)),
             check_invariants=True,
         )
-        return counts @ self.table.cpu().double(), owners.bincount(minlength=len(offsets) - 1)[:, None]
+        return counts @ self._rows(used).double(), owners.bincount(minlength=len(offsets) - 1)[:, None]
 
     def scores(self, items: Sequence[Item], tokens: Ragged) -> StageScores:
         """The core gives the keys of the features, and nothing else."""

@@ -52,7 +52,7 @@ class Model(nn.Module):
     def __init__(self, spec: ModelSpec, tokenizer: Tokenizer) -> None:
         super().__init__()
         self.spec, self.tokenizer = spec, tokenizer
-        self.reader = Reader(spec, tokenizer)
+        self.reader = Reader(spec, tokenizer) if spec.reader else None
         self.gate: LinearGate | MlpGate | None = None
         if spec.gate:
             self.gate = (
@@ -62,8 +62,19 @@ class Model(nn.Module):
     def encoder(self) -> Tokenizer | NgramGate:
         return self.tokenizer if self.gate is None else self.gate.encoder()
 
-    def scores(self, items: Sequence[Item], batch: Encoded) -> tuple[dict[str, StageScores], Trace]:
-        """Each stage's own scores, and how the reader came by its. `batch` is what `encoder` makes of `items`."""
+    def required_reader(self) -> Reader:
+        assert self.reader is not None
+        return self.reader
+
+    def network_scores(
+        self, items: Sequence[Item], batch: Encoded
+    ) -> tuple[dict[str, StageScores], Trace | None]:
+        """The scores of each stage that is a neural network, and how the reader came by its.
+
+        `batch` is what `encoder` makes of `items`.
+        """
+        gate = {"gate": self.gate.scores(items, batch.tokens)} if isinstance(self.gate, MlpGate) else {}
+        if self.reader is None:
+            return gate, None
         seen = trace(self.reader, batch)
-        gate = {} if self.gate is None else {"gate": self.gate.scores(items, batch.tokens)}
         return gate | {"reader": StageScores(seen.logits)}, seen

@@ -27,6 +27,7 @@ class Rollout:
     log_probability: Tensor  # of the moves that were sampled
     entropy: Tensor
     margin: Tensor  # by how little the closest greedy decision was made
+    output: Tensor = field(init=False)  # of every pass, side by side
     logits: Tensor = field(init=False)
     windows: Windows = field(init=False)
     # The texts still being read, and the top layer's output, after each window of a single pass.
@@ -38,6 +39,7 @@ class Reader(nn.Module):
 
     def __init__(self, spec: ModelSpec, tokenizer: Tokenizer) -> None:
         super().__init__()
+        assert spec.reader is not None
         self.spec, self.tokenizer = spec.reader, tokenizer
         hidden, kind, walks = self.spec.hidden, self.spec.head, self.spec.passes
         self._protocol = HEADS[kind]  # what the head asks of the loop, here as at run time
@@ -97,7 +99,8 @@ class Reader(nn.Module):
             outputs.append(self.cell(index).output(state))
             windows.append(seen)
         rollout.windows = Windows.join(windows)
-        rollout.logits = self.answer(torch.cat(outputs, dim=1), *self._candidates(batch))
+        rollout.output = torch.cat(outputs, dim=1)
+        rollout.logits = self.answer(rollout.output, *self._candidates(batch))
         return rollout
 
     def _candidates(self, batch: Encoded) -> tuple[Tensor, ...]:
@@ -112,18 +115,23 @@ class Reader(nn.Module):
         if walk.prefix and batch.query is not None:
             query = self.tensors(passes.prefix_inputs(batch.query, self.tokenizer, units=False))
             state, _ = self.read(index, query, query["start"], query["end"], state)
-        arrays = passes.text_inputs(batch, self.tokenizer, walk, self._protocol, self.spec)
+        # Where one window holds each text, no move matters and so none can be learnt.
+        moves = walk.head and not (self.training and batch.units.lengths.max() <= self.spec.R)
+        protocol = self._protocol if moves else HEADS[None]
+        arrays = passes.text_inputs(batch, self.tokenizer, walk, protocol, self.spec)
         text, opening = (
             self.tensors(arrays),
-            self.tensors(passes.opening_inputs(batch, self._protocol, self.spec)),
+            self.tensors(passes.opening_inputs(batch, protocol, self.spec)),
         )
-        if walk.head:
+        if moves:
             state, starts, ends = self._shuttle(index, text, opening, state, rollout)
         else:
             starts, ends = opening["start"], opening["end"]
             state, outputs = self.read(index, text, starts, ends, state)
             lengths = torch.as_tensor(batch.tokens.lengths, device=state.device)
-            marks = torch.arange(self.spec.R - 1, max(len(outputs), self.spec.R - 1), self.spec.R)
+            marks = torch.arange(
+                self.spec.R - 1, max(len(outputs) * (not walk.head), self.spec.R - 1), self.spec.R
+            )
             for mark, output in zip(marks.tolist(), outputs[marks].unbind(), strict=True):
                 live = (lengths > mark + 1).nonzero()[:, 0]
                 rollout.progress.append((live, output[live]))

@@ -11,7 +11,7 @@ class ModelSpec(Struct, frozen=True, kw_only=True):
     task: Task
     labels: tuple[str, ...]
     gate: GateSpec | None
-    reader: ReaderSpec
+    reader: ReaderSpec | None
     embedding: Size
     backward: bool  # whether the head may go back: Shuttle, not Jump
     decision: bool = False  # whether the gate has a decision network

@@ -1,4 +1,4 @@
-"""A Hugging Face text classifier, with its outputs in the order of the user's labels."""
+"""A Hugging Face model as a teacher: a ready text classifier, or an encoder with a linear head."""
 
 import io
 import logging
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 
@@ -22,8 +23,11 @@ with needs_extra("teacher"):
     import transformers
 
 _PREFIX = "teacher."  # of the model's files within a run
+_HEAD_FILE = "teacher_head.safetensors"
 _LONGEST_INPUT = 512
-_BATCH_TOKENS = 2048
+_BATCH_TOKENS = 1024
+
+Runner = Callable[[np.ndarray], np.ndarray]
 
 
 def from_hub(loader: Any, name: str, **options: Any) -> Any:
@@ -53,53 +57,28 @@ def _matching_outputs(names: dict[int, str], labels: Sequence[str]) -> list[int]
         if len(matches) != 1:
             raise InputError(
                 f"The teacher has no output for the label {label!r}; its labels are {', '.join(names.values())}. "
-                "Rename yours to match, or give an encoder, which is then fine-tuned on your labels."
+                "Rename yours to match, or give an encoder, which then learns your labels."
             )
         outputs.append(int(matches[0]))
     return outputs
 
 
-class Teacher(nn.Module):
-    def __init__(self, network: Any, tokenizer_json: bytes, labels: Sequence[str]) -> None:
+def tokenizer_json(name: str, network: Any) -> bytes:
+    """The model's tokenizer, with no padding, and with its truncation set to the model's longest input."""
+    tokenizer = from_hub(transformers.AutoTokenizer, name)
+    positions = getattr(network.config, "max_position_embeddings", _LONGEST_INPUT)
+    tokenizer.backend_tokenizer.no_padding()
+    tokenizer.backend_tokenizer.enable_truncation(min(tokenizer.model_max_length, positions, _LONGEST_INPUT))
+    return tokenizer.backend_tokenizer.to_str().encode()
+
+
+class Transformer(nn.Module):
+    """`forward` takes token ids [input, token] to one vector for each input."""
+
+    def __init__(self, network: Any, tokenizer_json: bytes) -> None:
         super().__init__()
         self.network, self.tokenizer_json = network.float().eval(), tokenizer_json
         self.tokenizer = TeacherTokenizer(tokenizer_json)
-        self._outputs = _matching_outputs(network.config.id2label, labels)
-
-    @classmethod
-    def open(cls, name: str, labels: Sequence[str]) -> tuple["Teacher", bool]:
-        """The model, and whether it is a bare encoder whose new classifier has yet to be trained."""
-        architectures = from_hub(transformers.AutoConfig, name).architectures or []
-        bare = not any(kind.endswith("ForSequenceClassification") for kind in architectures)
-        head = {"id2label": dict(enumerate(labels)), "ignore_mismatched_sizes": True} if bare else {}
-        network = from_hub(
-            transformers.AutoModelForSequenceClassification, name, attn_implementation="eager", **head
-        )
-        tokenizer = from_hub(transformers.AutoTokenizer, name)
-        positions = getattr(network.config, "max_position_embeddings", _LONGEST_INPUT)
-        tokenizer.backend_tokenizer.no_padding()
-        tokenizer.backend_tokenizer.enable_truncation(
-            min(tokenizer.model_max_length, positions, _LONGEST_INPUT)
-        )
-        return cls(network, tokenizer.backend_tokenizer.to_str().encode(), labels), bare
-
-    def to_files(self) -> dict[str, bytes]:
-        with tempfile.TemporaryDirectory() as folder:
-            self.network.save_pretrained(folder)
-            files = {_PREFIX + file.name: file.read_bytes() for file in Path(folder).iterdir()}
-        return files | {TEACHER_TOKENIZER_FILE: self.tokenizer_json}
-
-    @classmethod
-    def from_files(cls, files: dict[str, bytes], labels: Sequence[str]) -> "Teacher":
-        with tempfile.TemporaryDirectory() as folder:
-            for name in filter(lambda name: name.startswith(_PREFIX), files):
-                Path(folder, name.removeprefix(_PREFIX)).write_bytes(files[name])
-            loader = transformers.AutoModelForSequenceClassification
-            network = from_hub(loader, folder, attn_implementation="eager", use_safetensors=True)
-        return cls(network, files[TEACHER_TOKENIZER_FILE], labels)
-
-    def forward(self, ids: Tensor, mask: Tensor | None = None) -> Tensor:
-        return self.network(input_ids=ids, attention_mask=mask).logits[:, self._outputs]
 
     def pieces(self, text: str) -> list[list[int]]:
         return self.tokenizer.pieces(normal_form(text))
@@ -108,11 +87,8 @@ class Teacher(nn.Module):
     def _run(self, ids: np.ndarray) -> np.ndarray:
         return self(torch.as_tensor(ids, device=self.network.device)).cpu().numpy()
 
-    def logits(
-        self,
-        texts: Sequence[str],
-        progress: Progress | None = None,
-        run: Callable[[np.ndarray], np.ndarray] | None = None,
+    def outputs(
+        self, texts: Sequence[str], progress: Progress | None = None, run: Runner | None = None
     ) -> np.ndarray:
         """Inputs of one length are batched together, so nothing is padded. `run` may stand in for PyTorch."""
         by_length: dict[int, list[tuple[int, list[int]]]] = {}
@@ -124,15 +100,14 @@ class Teacher(nn.Module):
             for size, group in by_length.items()
             for part in budget_slices([size] * len(group), _BATCH_TOKENS)
         ]
-        sums, sizes = (
-            np.zeros((len(texts), len(self._outputs)), np.float32),
-            np.zeros((len(texts), 1), np.float32),
-        )
+        sums, sizes = np.zeros((0, 0), np.float32), np.zeros((len(texts), 1), np.float32)
         for batch in (progress or Progress()).track(batches, "teacher"):
             rows, ids = (np.array(column) for column in zip(*batch, strict=True))
-            np.add.at(sums, rows, (run or self._run)(ids) * ids.shape[1])
+            found = (run or self._run)(ids)
+            sums = sums if len(sums) else np.zeros((len(texts), found.shape[1]), np.float32)
+            np.add.at(sums, rows, found * ids.shape[1])
             np.add.at(sizes, rows, ids.shape[1])
-        return sums / sizes
+        return np.divide(sums, sizes, out=sums)
 
     def to_onnx(self, int8: bool) -> bytes:
         """A graph from `ids` [batch, tokens], unpadded, to `logits`."""
@@ -150,6 +125,97 @@ class Teacher(nn.Module):
                 dynamo=False,  # the newer exporter cannot write opset 17 at IR 8
             )
         return _quantised(buffer.getvalue()) if int8 else buffer.getvalue()
+
+    def quick_runner(self) -> Runner | None:
+        """On a CPU, the int8 graph scores about four times as fast as PyTorch."""
+        if self.network.device.type != "cpu":
+            return None
+        with needs_extra("cpu"):
+            import onnxruntime as ort
+
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        session = ort.InferenceSession(self.to_onnx(int8=True), options, ["CPUExecutionProvider"])
+        return lambda ids: session.run(None, {"ids": ids})[0]
+
+
+def _pooled(network: Any, ids: Tensor, mask: Tensor | None) -> Tensor:
+    encoder = network.get_encoder() if network.config.is_encoder_decoder else network.base_model
+    states = encoder(input_ids=ids, attention_mask=mask).last_hidden_state
+    return nn.functional.normalize((states if mask is None else states * mask[..., None]).sum(dim=1), dim=1)
+
+
+class Meanings(Transformer):
+    """The mean of the last layer, at unit length, as sentence encoders are used."""
+
+    def forward(self, ids: Tensor, mask: Tensor | None = None) -> Tensor:
+        return _pooled(self.network, ids, mask)
+
+
+class Teacher(Transformer):
+    """Gives logits in the order of the user's labels."""
+
+    def meanings(self) -> Meanings:
+        return Meanings(self.network, self.tokenizer_json)
+
+    def to_files(self) -> dict[str, bytes]:
+        with tempfile.TemporaryDirectory() as folder:
+            self.network.save_pretrained(folder)
+            files = {_PREFIX + file.name: file.read_bytes() for file in Path(folder).iterdir()}
+        return files | {TEACHER_TOKENIZER_FILE: self.tokenizer_json}
+
+
+class ClassifierTeacher(Teacher):
+    """A model that has a classifier of its own."""
+
+    def __init__(self, network: Any, tokenizer_json: bytes, labels: Sequence[str]) -> None:
+        super().__init__(network, tokenizer_json)
+        self._outputs = _matching_outputs(network.config.id2label, labels)
+
+    def forward(self, ids: Tensor, mask: Tensor | None = None) -> Tensor:
+        return self.network(input_ids=ids, attention_mask=mask).logits[:, self._outputs]
+
+
+class EncoderTeacher(Teacher):
+    """An encoder, and a linear `head` on its meanings, which training fits."""
+
+    def __init__(self, network: Any, tokenizer_json: bytes, labels: Sequence[str]) -> None:
+        super().__init__(network, tokenizer_json)
+        self.head = nn.Linear(network.config.hidden_size, len(labels))
+
+    def forward(self, ids: Tensor, mask: Tensor | None = None) -> Tensor:
+        meanings = _pooled(self.network, ids, mask)
+        with torch.autocast(
+            ids.device.type, enabled=False
+        ):  # its weights are large, and would magnify rounding
+            return self.head(meanings.float())
+
+    def to_files(self) -> dict[str, bytes]:
+        return super().to_files() | {_HEAD_FILE: safetensors.torch.save(self.head.state_dict())}
+
+
+def _network(name: str, bare: bool, **options: Any) -> Any:
+    loader = transformers.AutoModel if bare else transformers.AutoModelForSequenceClassification
+    return from_hub(loader, name, attn_implementation="eager", **options)
+
+
+def open_teacher(name: str, labels: Sequence[str]) -> Teacher:
+    config = from_hub(transformers.AutoConfig, name)
+    bare = not any(kind.endswith("ForSequenceClassification") for kind in config.architectures or [])
+    network = _network(name, bare)
+    return (EncoderTeacher if bare else ClassifierTeacher)(network, tokenizer_json(name, network), labels)
+
+
+def stored_teacher(files: dict[str, bytes], labels: Sequence[str]) -> Teacher:
+    with tempfile.TemporaryDirectory() as folder:
+        for name in filter(lambda name: name.startswith(_PREFIX), files):
+            Path(folder, name.removeprefix(_PREFIX)).write_bytes(files[name])
+        network = _network(folder, _HEAD_FILE in files, use_safetensors=True)
+    if _HEAD_FILE not in files:
+        return ClassifierTeacher(network, files[TEACHER_TOKENIZER_FILE], labels)
+    teacher = EncoderTeacher(network, files[TEACHER_TOKENIZER_FILE], labels)
+    teacher.head.load_state_dict(safetensors.torch.load(files[_HEAD_FILE]))
+    return teacher
 
 
 def _quantised(graph: bytes) -> bytes:

@@ -22,12 +22,12 @@ class Analysis:
     backend: str
     rows: int
     shuttles: ShuttleAnalysis | None  # None if the reader reads everything
-    routing: RoutingAnalysis | None  # None without a gate or without labels
+    routing: RoutingAnalysis | None  # None without a gate, a reader or labels
 
 
 def hidden_layers(classifier: Classifier, examples: Examples) -> dict[str, np.ndarray]:
     """Each text's last hidden layer in every network that has one; the n-gram gate is linear and has none."""
-    stages, spec = classifier.stages, classifier.bundle.manifest.reader
+    stages, spec = classifier.stages, classifier.bundle.manifest.required_reader()
     layers: dict[str, list[np.ndarray]] = {}
     for part in classifier.batches(examples.items):
         assert stages.gate is not None
@@ -77,15 +77,17 @@ def analyse(
     analysis = Analysis(
         backend=classifier.backend.name,
         rows=len(examples),
-        shuttles=analyse_shuttles(classifier, examples.items) if manifest.reader.head else None,
+        shuttles=analyse_shuttles(classifier, examples.items)
+        if manifest.reader and manifest.reader.head
+        else None,
         routing=analyse_routing(classifier, examples, batch_size)
-        if manifest.gate and examples.labels
+        if manifest.gate and manifest.reader and examples.labels
         else None,
     )
     if plots is not None:
         if not (analysis.shuttles or analysis.routing):
             raise InputError(
-                "There is nothing to plot: that takes a reader that shuttles, or a gate and labels."
+                "There is nothing to plot: that takes a reader that shuttles, or a gate, a reader and labels."
             )
         _draw(Path(plots), classifier, examples, analysis)
     return analysis

@@ -58,8 +58,8 @@ def _strategy(curve: curves.Curve) -> Strategy:
 
 def analyse_routing(classifier: Classifier, examples: Examples, batch_size: int = 1) -> RoutingAnalysis:
     manifest = classifier.bundle.manifest
-    if manifest.gate is None or examples.labels is None:
-        raise InputError("Comparing the stages needs labelled rows and a bundle with a gate.")
+    if manifest.gate is None or manifest.reader is None or examples.labels is None:
+        raise InputError("Comparing the stages needs labelled rows and a bundle with a gate and a reader.")
     answers, scores = examples.answers(manifest.labels), score_every_stage(classifier, examples.items)
     own = {
         spec.name: softmax(stage.logits * spec.sharpness)

@@ -78,7 +78,8 @@ def time_split_ms(
     stopwatch, device = Stopwatch(), device_of(classifier)
     backend: Any = classifier.backend if device else _TimedBackend(classifier.backend, stopwatch)
     stages = Stages(classifier.bundle, backend, composed=False)
-    stages.reader.encode = stopwatch.timing("tokenising", stages.reader.encode)
+    if "reader" in stages.by_name:
+        stages.reader.encode = stopwatch.timing("tokenising", stages.reader.encode)
     for name in stages.by_name.keys() - {"reader"}:
         stages.by_name[name] = SimpleNamespace(score=stopwatch.timing(name, stages.by_name[name].score))
     watched = router_for(

@@ -48,9 +48,10 @@ def sweep(
 ) -> SweepReport:
     """Every pair of `R` and `N`. Without them: half, the same as and twice what the bundle was trained with."""
     manifest = (loaded := Bundle.load(bundle)).manifest
+    reader = manifest.required_reader()
     examples = read_examples(data, manifest, text_columns, label_column, progress=progress)
     timed = sample_of(examples, _TIMED_TEXTS).items
-    around = [sorted({max(size // 2, 1), size, size * 2}) for size in (manifest.reader.R, manifest.reader.N)]
+    around = [sorted({max(size // 2, 1), size, size * 2}) for size in (reader.R, reader.N)]
     settings, rows = list(itertools.product(R or around[0], N or around[1])), []
     for window, shuttles in settings:  # a bad one is told before any is timed
         loaded.with_limits(R=window, N=shuttles)

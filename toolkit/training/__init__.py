@@ -7,6 +7,7 @@ with needs_extra("train"):
     import torch  # noqa: F401
 
 from toolkit.training.config import PRESETS, TrainConfig
-from toolkit.training.pipeline import TrainReport, train
+from toolkit.training.pipeline import train
+from toolkit.training.report import TrainReport
 
 __all__ = ["PRESETS", "TrainConfig", "TrainReport", "train"]

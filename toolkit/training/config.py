@@ -17,7 +17,7 @@ class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     """Whatever is None is chosen from the data."""
 
     task: Task = "classify"
-    reader: Literal["shuttle", "jump", "bijump", "lstm"] = "shuttle"
+    reader: Literal["shuttle", "jump", "bijump", "lstm", "none"] = "shuttle"
     head: HeadKind | None = None  # guided for `shuttle` with an n-gram gate, else the paper's
     gate: Literal["ngram", "mlp", "none"] = "ngram"
     strategy: Literal["threshold", "decision"] = "threshold"
@@ -40,6 +40,7 @@ class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     epochs: Positive | None = None
     batch_size: Positive | None = None
     learning_rate: Annotated[float, Meta(gt=0)] = 3e-3
+    warm_up: Share = 0.0  # of the steps, over which the rate first rises
     anneal: bool = True  # lower the rate to zero over the epochs
     dropout: Share = 0.3
     embedding_dropout: Share = 0.4
@@ -49,7 +50,9 @@ class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     entropy_bonus: Annotated[float, Meta(ge=0)] = 0.0
     every_window: bool = True  # train the answer after each window, not only the last
     token_cost: Annotated[float, Meta(ge=0)] = 0.06  # accuracy that reading a whole text must buy
-    class_weights: Literal["balanced"] | dict[str, Annotated[float, Meta(gt=0)]] | None = None
+    class_weights: Literal["balanced", "none"] | dict[str, Annotated[float, Meta(gt=0)]] | None = None
+
+    cross_validate: bool | None = None  # in place of holding rows out for good
 
     teacher: str | None = None
     unlabelled: str | None = None
@@ -57,6 +60,15 @@ class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     device: str | None = None
 
+
+# A teacher's answers on made-up texts leave little to overfit.
+_TAUGHT = {
+    "learning_rate": 1e-2,
+    "warm_up": 0.1,
+    "dropout": 0.0,
+    "embedding_dropout": 0.1,
+    "adversarial": 0.0,
+}
 
 _FU_AND_MA = {
     "head": "paper",
@@ -114,7 +126,8 @@ def make_config(preset: str | None = None, **options: Any) -> TrainConfig:
         plain = msgspec.to_builtins(
             given, enc_hook=lambda value: value.tolist()
         )  # NumPy's numbers and strings
-        config = msgspec.convert((PRESETS[preset] if preset else {}) | plain, TrainConfig)
+        chosen = PRESETS[preset] if preset else _TAUGHT if "teacher" in given else {}
+        config = msgspec.convert(chosen | plain, TrainConfig)
     except (AttributeError, TypeError):
         raise InputError(f"Bad training option: one of {given!r:.300} is not a plain value.") from None
     except msgspec.ValidationError as error:
@@ -125,7 +138,12 @@ def make_config(preset: str | None = None, **options: Any) -> TrainConfig:
         and not guidable,
         "The decision network needs --gate mlp.": config.strategy == "decision" and config.gate != "mlp",
         "A cloze model takes no gate, teacher or class weights. Use --preset cbt-ne.": config.task == "cloze"
-        and (config.gate != "none" or config.teacher or config.class_weights),
+        and (config.gate != "none" or config.teacher or config.class_weights not in (None, "none")),
+        "--reader none needs the n-gram gate.": config.reader == "none" and config.gate != "ngram",
+        "--reader none takes no --embeddings or --warm-start, which are for the reader.": config.reader
+        == "none"
+        and (config.embeddings or config.warm_start),
+        "Cross-validation needs the n-gram gate.": config.cross_validate and config.gate != "ngram",
         "--unlabelled needs a --teacher to label it.": config.unlabelled and not config.teacher,
     }
     for message, found in conflicts.items():

@@ -1,10 +1,12 @@
 """Training rows as arrays."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from enum import IntEnum
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import scipy.special
+from scipy import sparse
 
 from toolkit.data.examples import Examples
 from toolkit.runtime.core.gate import NgramGate
@@ -14,31 +16,36 @@ from toolkit.runtime.question import Item
 _ENCODE_ROWS = 2000
 
 
+class Origin(IntEnum):
+    GIVEN = 0  # by the user. Only these count towards `min_texts`
+    VARIED = 1  # made up from such a text
+    WORD = 2  # one word that enough given texts hold
+    PUBLIC_WORD = 3  # one word of a teacher's vocabulary
+
+
 class Corpus(NamedTuple):
     items: Sequence[Item]
     texts: Encoded
     answers: np.ndarray  # the right class or candidate; the teacher's choice for unlabelled text
     weights: np.ndarray
-    keys: np.ndarray  # equal for duplicates, and for the pieces of one unlabelled text
-    soft: np.ndarray | None = None  # [row, class] probabilities to learn in place of `answers`
+    keys: np.ndarray  # equal for duplicates, and for the pieces and variants of one text
+    origins: np.ndarray
+    soft: sparse.csr_matrix | None = None  # [row, class] probabilities to learn in place of `answers`
+    meanings: np.ndarray | None = None  # an encoder's vector for each row
 
     @property
     def rows(self) -> int:
         return len(self.answers)
 
     def take(self, rows: np.ndarray) -> "Corpus":
-        soft = None if self.soft is None else self.soft[rows]
-        items = [self.items[row] for row in rows.tolist()]
-        return Corpus(
-            items, self.texts.take(rows), self.answers[rows], self.weights[rows], self.keys[rows], soft
-        )
+        items, by_row = [self.items[row] for row in rows.tolist()], cast("tuple[Any, ...]", self[2:])
+        return Corpus(items, self.texts.take(rows), *(x if x is None else x[rows] for x in by_row))
 
-    def targets(self, classes: int) -> np.ndarray:
-        return (
-            self.soft
-            if self.soft is not None
-            else (self.answers[:, None] == np.arange(classes)).astype(np.float32)
-        )
+    def targets(self, classes: int) -> sparse.csr_matrix:
+        if self.soft is not None:
+            return self.soft
+        places = self.answers, np.arange(self.rows + 1)
+        return sparse.csr_matrix((np.ones(self.rows, np.float32), *places), (self.rows, classes))
 
     def chance_loss(self) -> float:
         """The cross-entropy of guessing by the classes' shares alone."""
@@ -49,17 +56,20 @@ class Corpus(NamedTuple):
         return self.keys % np.uint64(count)
 
 
-def encode_all(encoder: Tokenizer | NgramGate, items: Sequence[Item]) -> Encoded:
+class Split(NamedTuple):
+    train: Corpus
+    held_out: Corpus | None  # None for the last fit of a cross-validation, which takes every row
+
+
+def encode_all(encoder: Tokenizer | NgramGate, items: Sequence[Item], scores: bool = True) -> Encoded:
+    """Without `scores`, the gate's logits are one column of zeros: with many classes they would fill the memory."""
+    parts = (encoder.encode(items[at : at + _ENCODE_ROWS]) for at in range(0, len(items), _ENCODE_ROWS))
     return Encoded.join(
-        [encoder.encode(items[at : at + _ENCODE_ROWS]) for at in range(0, len(items), _ENCODE_ROWS)]
+        [part if scores else part._replace(gate_logits=np.zeros((part.rows, 1))) for part in parts]
     )
 
 
-def make_corpus(
-    examples: Examples, tokenizer: Tokenizer, labels: Sequence[str], class_weights: Sequence[float]
-) -> Corpus:
-    answers = examples.answers(labels)
-    weights = (
-        np.array(class_weights, np.float32)[answers] if class_weights else np.ones(len(answers), np.float32)
-    )
-    return Corpus(examples.items, encode_all(tokenizer, examples.items), answers, weights, examples.keys())
+def make_corpus(examples: Examples, tokenizer: Tokenizer, labels: Sequence[str]) -> Corpus:
+    texts, answers = encode_all(tokenizer, examples.items), examples.answers(labels)
+    weights, origins = np.ones(len(answers), np.float32), np.full(len(answers), Origin.GIVEN, np.int8)
+    return Corpus(examples.items, texts, answers, weights, examples.keys(), origins)

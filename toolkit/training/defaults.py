@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 import msgspec
@@ -15,14 +16,16 @@ from toolkit.runtime.core.scheme import Unit
 from toolkit.runtime.core.tokenizer import Tokenizer
 from toolkit.runtime.question import Item
 from toolkit.training.config import TrainConfig
-from toolkit.training.corpus import Corpus
-from toolkit.training.features import counts_matrix, texts_holding
+from toolkit.training.corpus import Corpus, Origin
+from toolkit.training.features import allowed, counts_matrix, public_tokens
 from toolkit.training.heads import FITTINGS
 from toolkit.training.run import RunIndex
 
 _OWN_ROW_TEXTS = 3  # distinct texts that a token must be in to get an embedding of its own
 _LONGEST_WORD = 20  # characters
 _MANY_CLASSES = 16
+_TAUGHT_STEPS = 600
+_MOST_ROWS_READ = 250_000  # over all the epochs, unless three take more
 _WINDOW = {"word": 32, "character": 128, "sentence": 1}
 
 
@@ -47,10 +50,11 @@ def _longest_ngram(unit: Unit, texts: Sequence[Item]) -> int:
 
 def fit_tokenizer(corpus: Corpus, config: TrainConfig) -> Tokenizer:
     assert config.unit is not None
+    if config.reader == "none":
+        return Tokenizer(unit=config.unit)
     keys, counts = counts_matrix(corpus.texts.tokens)
-    texts_with = texts_holding(counts, corpus)
-    common = np.flatnonzero(texts_with >= max(_OWN_ROW_TEXTS, config.min_texts))
-    kept = keys[common[np.argsort(-texts_with[common], kind="stable")[: config.vocabulary]]]
+    fewest = max(_OWN_ROW_TEXTS, config.min_texts)
+    kept = keys[allowed(keys, counts, corpus, public_tokens(corpus).values, fewest)[0][: config.vocabulary]]
     # Cloze must tell apart names that it has never seen; elsewhere one row for all rare words does best.
     shared = 4096 if config.task == "cloze" else 1
     return Tokenizer(unit=config.unit, vocabulary=tuple(sorted(kept.tolist())), shared_rows=shared)
@@ -59,7 +63,9 @@ def fit_tokenizer(corpus: Corpus, config: TrainConfig) -> Tokenizer:
 def _hidden_units(config: TrainConfig, train: Corpus) -> int:
     """A cell of 64 takes little over half the time of one of 128, which pays only where there is more to learn."""
     if config.warm_start:
-        return store.read(Path(config.warm_start), RunIndex)[0].model.reader.hidden
+        donor = store.read(Path(config.warm_start), RunIndex)[0].model.reader
+        assert donor is not None
+        return donor.hidden
     demanding = (
         config.teacher or config.embeddings or config.task == "cloze" or train.answers.max() >= _MANY_CLASSES
     )
@@ -69,23 +75,28 @@ def _hidden_units(config: TrainConfig, train: Corpus) -> int:
 def complete(config: TrainConfig, train: Corpus, held_out: Corpus) -> TrainConfig:
     """Fill in what the user left open."""
     assert config.unit is not None
-    lengths = [part.texts.units.lengths for part in (train, held_out)]
+    lengths = [part.texts.units.lengths[part.origins == Origin.GIVEN] for part in (train, held_out)]
+    rows = int((train.origins < Origin.WORD).sum())
     long_text, longest = (
         max(1, *(math.ceil(np.percentile(part, q)) for part in lengths)) for q in (90, 99.5)
     )
     window = _WINDOW[config.unit]
     # A shuttle costs about as much as reading half a window, so short texts are best read in one.
     R = config.R or (min(longest, 4 * window) if long_text <= 2.5 * window else window)
-    batch_size = config.batch_size or int(np.clip(train.rows // 400, 16, 256))
+    batch_size = config.batch_size or int(np.clip(rows // 400, 128 if config.teacher else 16, 256))
     steps = 1500 * max(math.log(train.answers.max() + 1, 4), 1)  # more classes take longer to tell apart
+    steps = min(steps, _TAUGHT_STEPS if config.teacher else _MOST_ROWS_READ / batch_size)
     chosen = {
         "R": R,
         "K": FITTINGS[config.head].longest_move(R),
         "N": int(np.clip(round(long_text / R / 3), 2, 12)),
-        "ngrams": _longest_ngram(config.unit, train.items),
+        "ngrams": _longest_ngram(
+            config.unit,
+            [*compress(train.items, train.origins == Origin.GIVEN)],
+        ),
         "hidden": config.hidden or _hidden_units(config, train),
         "batch_size": batch_size,
-        "epochs": int(np.clip(math.ceil(steps * batch_size / train.rows), 3, 12)),
+        "epochs": int(np.clip(math.ceil(steps * batch_size / rows), 3, 12)),
     }
     return msgspec.structs.replace(config, **{k: v for k, v in chosen.items() if getattr(config, k) is None})
 
@@ -111,7 +122,7 @@ def model_spec(config: TrainConfig, labels: tuple[str, ...], gate: GateSpec | No
         task=config.task,
         labels=labels,
         gate=gate,
-        reader=reader,
+        reader=None if config.reader == "none" else reader,
         embedding=config.embedding,
         backward=config.reader == "shuttle",
         decision=config.strategy == "decision",

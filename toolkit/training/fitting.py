@@ -5,8 +5,10 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+import msgspec
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -31,11 +33,29 @@ class Job:
     config: TrainConfig
     progress: Progress
     checkpoint: Checkpoint
+    tilt: np.ndarray = field(default_factory=lambda: np.zeros(0))  # the logarithm of each class's weight
+    title: str = "{}"  # tells this model's parts from those of others in the run
+    brief: bool = False  # report only the last epoch
+    keeps_last: bool = False  # the last epoch, and not the best
+
+    def name(self, part: str) -> str:
+        return self.title.format(part)
+
+    def with_config(self, **changes: Any) -> "Job":
+        return replace(self, config=msgspec.structs.replace(self.config, **changes))
+
+    def for_fold(self, number: int, folds: int) -> "Job":
+        """No epoch is chosen, so that a fold's scores stand for those of the last fit, on every row."""
+        if number > folds:
+            return replace(self, keeps_last=True)
+        return replace(self, title=f"{self.title}, fold {number} of {folds}", brief=True, keeps_last=True)
 
 
 def cross_entropy(logits: Tensor, batch: Corpus, rows: Tensor | slice = slice(None)) -> Tensor:
     """The loss of each of `rows`, before weighting."""
-    targets = torch.as_tensor(batch.answers if batch.soft is None else batch.soft, device=logits.device)
+    targets = torch.as_tensor(
+        batch.answers if batch.soft is None else batch.soft.toarray(), device=logits.device
+    )
     return nn.functional.cross_entropy(logits, targets[rows], reduction="none")
 
 
@@ -59,6 +79,11 @@ def _halved(sizes: np.ndarray) -> list[slice]:
 @contextmanager
 def repeatable(config: TrainConfig) -> Iterator[None]:
     """Use kernels that give the same sums each time, and leave the caller's random state as it was."""
+    if (
+        config.reader == "none" and not config.teacher
+    ):  # nothing runs in PyTorch, and this takes seconds to set up
+        yield
+        return
     on_gpu = str(config.device).startswith("cuda")
     if on_gpu:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS is repeatable only with this
@@ -91,6 +116,13 @@ def _worst_case(network: nn.Module, strength: float) -> Iterator[None]:
         table.data -= nudge
 
 
+def _schedule(done: float, config: TrainConfig) -> float:
+    """The share of the learning rate to use when this share of the steps is done."""
+    if done < config.warm_up:
+        return 0.01 + done / config.warm_up
+    return (1 - done) / (1 - config.warm_up) if config.anneal else 1
+
+
 def fit(
     name: str,
     network: nn.Module,
@@ -109,14 +141,14 @@ def fit(
     `tuning` is a short, gentle schedule for a network that is already trained. `chance`, the loss
     of a blind guess, turns on adversarial training.
     """
-    config = job.config
+    config, name = job.config, job.name(name)
     epochs, rate = epochs or config.epochs, config.learning_rate
     if tuning:
         name, epochs, rate = f"{name} on all rows", _TUNING_EPOCHS, rate / 3
     assert epochs is not None and config.batch_size is not None
-    optimiser = torch.optim.Adam(network.parameters(), fused=True)
+    optimiser = torch.optim.Adam([x for x in network.parameters() if x.requires_grad], fused=True)
     saved = job.checkpoint.load(name) or {"epoch": 0, "score": -math.inf, "best": None}
-    if saved["epoch"]:
+    if 0 < saved["epoch"] < epochs:
         network.load_state_dict(saved["network"])
         optimiser.load_state_dict(saved["optimiser"])
         job.progress.note(f"{name}: resuming after epoch {saved['epoch']}")
@@ -126,7 +158,7 @@ def fit(
         network.train()
         for step, rows in enumerate(job.progress.track(batches, f"{name}, epoch {epoch + 1} of {epochs}")):
             done = (epoch + step / len(batches)) / epochs
-            optimiser.param_groups[0]["lr"] = rate * (1 - done if config.anneal else 1)
+            optimiser.param_groups[0]["lr"] = rate * _schedule(done, config)
             optimiser.zero_grad()
             torch.manual_seed(seed := int(rng.integers(2**62)))
             value = loss(rows)
@@ -140,10 +172,13 @@ def fit(
             optimiser.step()
         network.eval()
         score, line = judge()
-        job.progress.note(f"{name}, epoch {epoch + 1} of {epochs}: {line}")
-        if score >= saved["score"] or saved["best"] is None:
+        last = epoch + 1 == epochs
+        if last or not job.brief:
+            job.progress.note(f"{name}, epoch {epoch + 1} of {epochs}: {line}")
+        if job.keeps_last or score >= saved["score"] or saved["best"] is None:
             saved |= {"score": score, "best": copy.deepcopy(network.state_dict())}
         saved |= {"epoch": epoch + 1, "network": network.state_dict(), "optimiser": optimiser.state_dict()}
-        job.checkpoint.save(name, saved)
+        if last or not job.brief:
+            job.checkpoint.save(name, {"epoch": epochs, "best": saved["best"]} if last else saved)
     network.load_state_dict(saved["best"])
     network.eval()

@@ -1,9 +1,11 @@
 """What each kind of shuttle head needs from training, besides the policy gradient."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 
-from toolkit.calib.mixing import fit_weights
+from toolkit.calib.mixing import fit_blend
 from toolkit.models.heads import NEVER, GuidedHead, stopping_confidence
 from toolkit.models.model import by_length
 from toolkit.models.reader import Reader, Rollout
@@ -30,6 +32,9 @@ class Fitting:
     def finish(self, reader: Reader, held_out: Corpus, job: Job) -> None:
         """Called once the reader is trained."""
 
+    def adopt(self, reader: Reader, finished: Sequence[Reader]) -> None:
+        """Take what `finish` chose for like readers, since one that trains on every row has none to choose by."""
+
 
 class GuidedFitting(Fitting):
     def longest_move(self, R: int) -> int:
@@ -39,7 +44,7 @@ class GuidedFitting(Fitting):
         """Adds the gate's guidance. The tokens are not respelt, so a rare word teaches nothing about a known one."""
         head, lengths = reader.head(0), train.texts.units.lengths
         assert isinstance(head, GuidedHead) and gate is not None
-        texts = encode_all(gate.gate, train.items)._replace(tokens=train.texts.tokens)
+        texts = encode_all(gate.gate, train.items, scores=False)._replace(tokens=train.texts.tokens)
         if np.mean(lengths > reader.spec.R) > 0.05:  # or else hardly any text has a second window to choose
             job.progress.note("gate: cross-fitting its evidence")
             texts = texts._replace(evidence=cross_fitted_evidence(train, gate) or texts.evidence)
@@ -50,6 +55,10 @@ class GuidedFitting(Fitting):
 
     def finish(self, reader: Reader, held_out: Corpus, job: Job) -> None:
         _fit_stopping(reader, held_out, job.config.token_cost)
+
+    def adopt(self, reader: Reader, finished: Sequence[Reader]) -> None:
+        levels = torch.stack([other.head(0).get_buffer("sure_enough") for other in finished])
+        reader.head(0).get_buffer("sure_enough").fill_(levels.median())
 
 
 FITTINGS: dict[HeadKind | None, Fitting] = {None: Fitting(), "paper": Fitting(), "guided": GuidedFitting()}
@@ -81,7 +90,9 @@ def _fit_stopping(reader: Reader, held_out: Corpus, token_cost: float) -> None:
     if held_out.rows < _FEWEST_STOP_ROWS:
         return
     logits, read = _answers_by_window(reader.eval(), held_out)
-    belief = softmax(logits[:, -1] * fit_weights([logits[:, -1]], held_out.answers, held_out.weights)[0])
+    belief = softmax(
+        logits[:, -1] * fit_blend([logits[:, -1]], held_out.answers, held_out.weights).weights[0]
+    )
     gate_logits = torch.from_numpy(held_out.texts.gate_logits).float()[:, None]
     confidence = stopping_confidence(torch.from_numpy(logits), gate_logits).numpy()
     confidence[:, -1] = NEVER

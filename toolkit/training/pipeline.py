@@ -3,52 +3,33 @@
 import hashlib
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
+import safetensors.numpy
 import safetensors.torch
 import torch
 
-from toolkit.calib.fitting import Goal, fit_cascade
-from toolkit.data.examples import Examples, Source, read_examples
+from toolkit.calib.fitting import Fit, Goal, fit_cascade
+from toolkit.data.examples import Source, read_examples
 from toolkit.data.seen import SEEN_FILE, seen_bytes
-from toolkit.models.model import Model
 from toolkit.runtime import InputError
 from toolkit.runtime.bundle import TOKENIZER_FILE, store
 from toolkit.runtime.bundle.manifest import StageSpec
-from toolkit.runtime.core.tokenizer import Tokenizer
 from toolkit.runtime.progress import Progress
 from toolkit.training import defaults
 from toolkit.training.checkpoint import Checkpoint
+from toolkit.training.choosing import Outcome, fit_best
 from toolkit.training.config import TrainConfig, make_config
-from toolkit.training.corpus import Corpus, encode_all, make_corpus
 from toolkit.training.fitting import Job, repeatable
-from toolkit.training.networks import fit_model
-from toolkit.training.pretrained import check_embeddings, overlay_pretrained
+from toolkit.training.pretrained import check_embeddings
+from toolkit.training.report import TrainReport, make_report
 from toolkit.training.rows import Rows, choose_rows
-from toolkit.training.run import HELD_OUT_FILE, WEIGHTS_FILE, RunIndex
-from toolkit.training.vectors import starting_vectors
+from toolkit.training.run import GATE_FILE, HELD_OUT_FILE, SCORES_FILE, WEIGHTS_FILE, RunIndex
 from toolkit.training.warm_start import check_warm_start
-
-
-@dataclass(frozen=True)
-class TrainReport:
-    run: str
-    model_id: str
-    device: str
-    labels: tuple[str, ...]
-    train_rows: int
-    held_out_rows: int
-    R: int
-    K: int
-    N: int
-    held_out_accuracy: dict[str, float]
-    stage_share: dict[str, float]
-    seconds: float
-    notes: tuple[str, ...]
 
 
 def _device(name: str | None) -> str:
@@ -62,94 +43,82 @@ def _device(name: str | None) -> str:
 
 def _fingerprint(config: TrainConfig, rows: Rows) -> str:
     """A digest of all that training depends on. Named files count by size and time of change."""
-    digest = hashlib.sha256(msgspec.json.encode(config) + rows.train.to_json() + rows.held_out.to_json())
+    digest = hashlib.sha256(
+        msgspec.json.encode(config) + rows.examples.to_json() + rows.parts[0].train.tobytes()
+    )
     for name in filter(None, (config.embeddings, config.warm_start, config.teacher, config.unlabelled)):
         for path in sorted(filter(Path.is_file, [Path(name), *Path(name).glob("*")])):
             digest.update(f"{path} {path.stat().st_size} {path.stat().st_mtime_ns}".encode())
     return digest.hexdigest()
 
 
-def _fit(rows: Rows, job: Job) -> tuple[Model, Corpus, dict[str, bytes], TrainConfig]:
-    """The model, the held-out rows encoded, the teacher's files if there is one, and the settings used."""
-    config, examples, plain = job.config, rows.train, Tokenizer(unit=job.config.unit or "word")
-    files: dict[str, bytes] = {}
-    taught: dict[str, Any] = {}
-    if config.teacher:
-        from toolkit.training.distilling import teach
-
-        examples, taught["soft"], taught["keys"], files = teach(rows, job)
-    corpus = make_corpus(examples, plain, rows.labels, rows.class_weights)._replace(**taught)
-    held_out = make_corpus(rows.held_out, plain, rows.labels, rows.class_weights)
-    config = defaults.complete(config, corpus, held_out)
-    tokenizer = defaults.fit_tokenizer(corpus, config)
-    vectors = starting_vectors(corpus, tokenizer, config.embedding, config.seed)
-    if config.embeddings:
-        count = overlay_pretrained(vectors, config.embeddings, tokenizer, examples.as_dataset().texts)
-        job.progress.note(f"Pretrained vectors for {count:,} of {len(tokenizer.vocabulary):,} words.")
-    model = fit_model(rows.labels, tokenizer, vectors, corpus, held_out, replace(job, config=config))
-    return model, held_out, files, config
-
-
-def _files(model: Model, train: Examples, held_out: Examples) -> dict[str, bytes]:
-    return {
-        WEIGHTS_FILE: safetensors.torch.save(model.state_dict()),
-        TOKENIZER_FILE: msgspec.json.encode(model.tokenizer),
-        HELD_OUT_FILE: held_out.to_json(),
-        SEEN_FILE: seen_bytes(train),
+def _files(outcome: Outcome, rows: Rows) -> dict[str, bytes]:
+    student = outcome.student
+    files = outcome.teacher_files | {
+        WEIGHTS_FILE: safetensors.torch.save(student.model.state_dict()),
+        TOKENIZER_FILE: msgspec.json.encode(student.model.tokenizer),
+        HELD_OUT_FILE: rows.held_out.to_json(),
+        SEEN_FILE: seen_bytes(rows.examples.keys()[rows.parts[-1].train]),
     }
+    if student.gate:
+        files[GATE_FILE] = student.gate.weights.to_bytes()
+    if rows.cross_validated:
+        scores = student.scores | outcome.teacher_scores
+        files[SCORES_FILE] = safetensors.numpy.save(
+            {name: x.logits.astype(np.float32, order="C") for name, x in scores.items()}
+        )
+    return files
 
 
-def _train_on(rows: Rows, config: TrainConfig, out: Path, force: bool, progress: Progress) -> TrainReport:
+def _write(outcome: Outcome, rows: Rows, fit: Fit, options: TrainConfig, out: Path) -> RunIndex:
+    files, spec = _files(outcome, rows), outcome.student.model.spec
+    identity = files[WEIGHTS_FILE] + files[TOKENIZER_FILE] + msgspec.json.encode(spec)
+    info = RunIndex(
+        model_id=hashlib.sha256(identity).hexdigest()[:16],
+        model=spec,
+        stages=fit.stages,
+        text_columns=rows.examples.text_columns,
+        label_column=rows.examples.label_column,
+        class_weights=rows.class_weights,
+        class_shares=rows.class_shares(),
+        held_out_weights=rows.held_out_weights,
+        options=msgspec.to_builtins(options),
+    )
+    store.write(out, info, files)
+    return info
+
+
+def _train_on(
+    rows: Rows, config: TrainConfig, untaught: TrainConfig, out: Path, force: bool, progress: Progress
+) -> TrainReport:
     unit = config.unit or defaults.choose_unit(rows.train.as_dataset().texts)
-    config = msgspec.structs.replace(config, unit=unit)
+    config, untaught = (
+        msgspec.structs.replace(x, unit=unit, device=config.device) for x in (config, untaught)
+    )
     check_warm_start(config, rows.labels)
     check_embeddings(config)
     place = out.resolve()
     checkpoint = Checkpoint(place.with_name(f"{place.name}.checkpoint"), _fingerprint(config, rows))
     if checkpoint.stale:
         progress.note("An unfinished run here used other data or settings, so training starts afresh.")
+    tilt = np.log(rows.class_weights or np.ones(len(rows.labels)))
     with repeatable(config):
-        model, held_out, files, config = _fit(rows, Job(config, progress, checkpoint))
+        outcome = fit_best(rows, Job(config, progress, checkpoint, tilt), untaught)
 
-    scores, _ = model.scores(held_out.items, encode_all(model.encoder(), held_out.items))
-    stages = [StageSpec(name="reader")]
-    if model.gate is not None:
-        stages.insert(0, StageSpec(name="gate", rule="decision" if model.spec.decision else "confidence"))
-    fit = fit_cascade(stages, list(scores.values()), held_out.answers, Goal(), rows.class_weights)
-    files |= _files(model, rows.train, rows.held_out)
-    identity = files[WEIGHTS_FILE] + files[TOKENIZER_FILE] + msgspec.json.encode(model.spec)
-    info = RunIndex(
-        model_id=hashlib.sha256(identity).hexdigest()[:16],
-        model=model.spec,
-        stages=fit.stages,
-        text_columns=rows.train.text_columns,
-        label_column=rows.train.label_column,
-        class_weights=rows.class_weights,
-        class_shares=rows.class_shares(),
-        options=msgspec.to_builtins(config),
+    model, scores = outcome.student.model, outcome.student.scores
+    stages = [StageSpec(name="gate", rule="decision" if model.spec.decision else "confidence")] * (
+        model.gate is not None
+    )
+    stages += [StageSpec(name="reader")] * (model.reader is not None)
+    answers = rows.held_out.answers(rows.labels)
+    fit = fit_cascade(stages, list(scores.values()), answers, Goal(), rows.held_out_weights)
+    used = msgspec.structs.replace(
+        outcome.student.job.config, teacher=config.teacher, unlabelled=config.unlabelled
     )
     store.check_replaceable(out, RunIndex, force=force)  # training takes long enough for `out` to change
-    store.write(out, info, files)
+    info = _write(outcome, rows, fit, used, out)
     checkpoint.remove()
-
-    accuracy = {
-        name: float(np.mean(own.logits.argmax(axis=1) == held_out.answers)) for name, own in scores.items()
-    }
-    return TrainReport(
-        run=str(out),
-        model_id=info.model_id,
-        device=str(config.device),
-        labels=rows.labels,
-        train_rows=len(rows.train),
-        held_out_rows=len(rows.held_out),
-        R=model.spec.reader.R,
-        K=model.spec.reader.K,
-        N=model.spec.reader.N,
-        held_out_accuracy=accuracy | {"cascade": fit.accuracy},
-        stage_share=fit.stage_share,
-        seconds=0.0,
-        notes=fit.notes,
-    )
+    return make_report(out, info, rows, outcome, fit)
 
 
 def train(
@@ -171,10 +140,13 @@ def train(
     began, out, progress = time.perf_counter(), Path(out), progress or Progress()
     config = make_config(preset, **options)
     config = msgspec.structs.replace(config, device=_device(config.device))
+    untaught = make_config(preset, **options | {"teacher": None, "unlabelled": None})
     with store.claiming(out, RunIndex, force=force):
         given = read_examples(data, config.task, text_columns, label_column, progress=progress)
         # Columns given by number are in the same places in `dev`; names are remembered.
         numbers = ((), None) if given.text_columns else (text_columns, label_column)
         given_dev = None if dev is None else read_examples(dev, given, *numbers, progress=progress)
-        report = _train_on(choose_rows(given, given_dev, config, progress), config, out, force, progress)
+        report = _train_on(
+            choose_rows(given, given_dev, config, progress), config, untaught, out, force, progress
+        )
     return replace(report, seconds=time.perf_counter() - began)

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from toolkit.data.examples import as_text
 from toolkit.runtime import InputError
 from toolkit.runtime.core.tokenizer import Tokenizer
+from toolkit.runtime.question import Item
 from toolkit.training.config import TrainConfig
-from toolkit.training.vectors import SPREAD
+from toolkit.training.vectors import reduced
 
 _FILE_SUFFIXES = (".txt", ".vec", ".bin", ".gz")
 
@@ -90,18 +92,15 @@ def check_embeddings(config: TrainConfig) -> None:
         raise InputError(f"Cannot read word vectors from {source}: there is no such file, or no permission.")
 
 
-def overlay_pretrained(vectors: np.ndarray, source: str, tokenizer: Tokenizer, texts: Sequence[str]) -> int:
+def overlay_pretrained(vectors: np.ndarray, source: str, tokenizer: Tokenizer, texts: Sequence[Item]) -> int:
     """Replace the vectors of the words that `source` has, and count them. Wider vectors are reduced by PCA."""
-    words = sorted({word for text in texts for word in tokenizer.words_of(text)})
+    words = sorted({word for text in texts for word in tokenizer.words_of(as_text(text))})
     rows = dict(zip(words, tokenizer.rows_of(tokenizer.encode_texts(words).values).tolist(), strict=True))
     words = [word for word in words if rows[word] >= tokenizer.shared_rows]
     found = _from_file(Path(source), words) if _is_file(source) else _from_model(source, words or ["a"])
     found = {word: vector for word, vector in found.items() if word in rows and np.isfinite(vector).all()}
     if len(found) < 2:
         raise InputError(f"{source} has no vectors for the words of the training texts.")
-    table = np.stack(list(found.values()))
-    table -= table.mean(axis=0)
-    if table.shape[1] > vectors.shape[1]:
-        table = table @ np.linalg.eigh(table.T @ table)[1][:, -vectors.shape[1] :]
-    vectors[[rows[word] for word in found], : table.shape[1]] = table * (SPREAD / max(table.std(), 1e-12))
+    table = reduced(np.stack(list(found.values())), vectors.shape[1])
+    vectors[[rows[word] for word in found], : table.shape[1]] = table
     return len({rows[word] for word in found})

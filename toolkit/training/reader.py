@@ -7,25 +7,36 @@ from torch import Tensor, nn
 from toolkit.calib.mixing import calibrated_loss
 from toolkit.models.model import trace
 from toolkit.models.reader import Reader, Rollout
-from toolkit.training.corpus import Corpus
+from toolkit.training.corpus import Corpus, Split
 from toolkit.training.fitting import Job, cross_entropy, fit
 
 _BASELINE_MEMORY = 0.95
+_MEANING_WEIGHT = 2.0  # of the cosine distance to an encoder's vector, beside the cross-entropy
 
 
 class _Learner(nn.Module):
-    """The reader and the running mean of its reward, which is saved with it so that training can resume."""
+    """The reader and what only its training needs: the mean reward, and a map from its state to a teacher's."""
 
     baseline: Tensor
 
-    def __init__(self, reader: Reader, job: Job) -> None:
+    def __init__(self, reader: Reader, meanings: np.ndarray | None, job: Job) -> None:
         super().__init__()
         self.reader, self._config = reader, job.config
         self.register_buffer("baseline", reader.embedding.weight.new_zeros(()))
+        self.meaning = None
+        if meanings is not None:
+            self.meaning = nn.Linear(
+                reader.answer.linear.in_features, meanings.shape[1], device=self.baseline.device
+            )
 
     def forward(self, batch: Corpus) -> Tensor:
         rollout: Rollout = self.reader(batch.texts)
         losses = self._answer_losses(rollout, batch)
+        if self.meaning is not None:
+            wanted = torch.as_tensor(batch.meanings, device=losses.device).float()
+            losses = losses + _MEANING_WEIGHT * (
+                1 - torch.cosine_similarity(self.meaning(rollout.output), wanted)
+            )
         if self.reader.spec.head:
             moves = self._move_losses(rollout, batch)
             losses = losses + (moves - moves.detach())  # its slope counts, but its value means nothing
@@ -53,14 +64,17 @@ class _Learner(nn.Module):
         return -advantage * rollout.log_probability - self._config.entropy_bonus * rollout.entropy
 
 
-def fit_reader(reader: Reader, train: Corpus, held_out: Corpus, job: Job, tuning: bool = False) -> None:
-    spec, learner = reader.spec, _Learner(reader, job)
+def fit_reader(reader: Reader, split: Split, job: Job, tuning: bool = False) -> None:
+    train, held_out = split
+    spec, learner = reader.spec, _Learner(reader, train.meanings, job)
     rollouts = job.config.rollouts if spec.head else 1
     sizes = train.texts.tokens.lengths
     if spec.head and train.texts.sentences is None:
         sizes = np.minimum(sizes, spec.R * (spec.N + 1))
 
     def judge() -> tuple[float, str]:
+        if held_out is None:
+            return 0.0, "done, on every row"
         seen = trace(reader, held_out.texts)
         accuracy = (seen.logits.argmax(axis=1) == held_out.answers).mean()
         read = sum(end - start for windows in seen.windows for start, end in windows)

@@ -1,47 +1,66 @@
 """Which rows to train on and which to hold out."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from toolkit.data import describe
+from toolkit.data import describe, split
 from toolkit.data.examples import Examples
+from toolkit.data.splitting import folds
 from toolkit.runtime import InputError
 from toolkit.runtime.progress import Progress
+from toolkit.training.class_weights import choose_class_weights, for_other_rows
 from toolkit.training.config import TrainConfig
 
 MAX_CLASSES = 5000
+FEW_ROWS = 5000  # up to so many are cross-validated
+_FOLDS = 5
+_FOLD_ROWS = (
+    7500  # folds times rows: past this only some of the folds are run, since each is a whole training
+)
+_TAUGHT_FOLD_ROWS = 3000
 _MOST_HELD_OUT = 10_000
+_MOST_SCORES = 6_000_000  # held-out rows times classes
+
+
+class Part(NamedTuple):
+    """Row numbers for one fit."""
+
+    train: np.ndarray
+    held_out: np.ndarray
 
 
 class Rows(NamedTuple):
-    train: Examples
-    held_out: Examples
+    examples: Examples  # with those of `--dev` at the end
+    parts: list[Part]  # the last makes the model. In a cross-validation it holds nothing out
     labels: tuple[str, ...]  # none for cloze
-    class_weights: tuple[float, ...]  # none if all count the same
+    class_weights: tuple[float, ...] = ()  # none if all count the same
+    held_out_weights: tuple[float, ...] = ()
+
+    @property
+    def cross_validated(self) -> bool:
+        return len(self.parts) > 1
+
+    @property
+    def train(self) -> Examples:
+        return self.examples.take(self.parts[-1].train.tolist())
+
+    @property
+    def held_out(self) -> Examples:
+        """Those of every part, in turn."""
+        return self.examples.take(row for part in self.parts for row in part.held_out.tolist())
+
+    def class_counts(self) -> np.ndarray:
+        counts = Counter(self.train.labels)
+        return np.array([counts[label] for label in self.labels])
 
     def class_shares(self) -> tuple[float, ...]:
-        counts = Counter(self.train.labels)
-        return tuple(float(f"{counts[label] / len(self.train):.2g}") for label in self.labels)
+        return tuple(float(f"{count / len(self.parts[-1].train):.2g}") for count in self.class_counts())
 
 
-def _class_weights(config: TrainConfig, counts: Counter[str], labels: tuple[str, ...]) -> tuple[float, ...]:
-    """Scaled so that the average row weighs 1."""
-    if config.class_weights is None:
-        return ()
-    given = (
-        {label: 1 / counts[label] for label in labels}
-        if config.class_weights == "balanced"
-        else config.class_weights
-    )
-    if unknown := sorted(given.keys() - set(labels)):
-        raise InputError(f"There is a class weight for {unknown[0]!r}, which is not a label in the data.")
-    weights = np.array([given.get(label, 1.0) for label in labels])
-    return tuple((weights / np.average(weights, weights=[counts[label] for label in labels])).tolist())
-
-
-def _usable_dev(train: Examples, dev: Examples, labels: tuple[str, ...], progress: Progress) -> Examples:
+def _with_dev(train: Examples, dev: Examples, labels: tuple[str, ...], progress: Progress) -> Rows:
     usable = np.flatnonzero((dev.answers(labels) >= 0) & ~np.isin(dev.keys(), train.keys()))
     if not len(usable):
         raise InputError("Every --dev row is also a training row, or has a label that no training row has.")
@@ -49,7 +68,47 @@ def _usable_dev(train: Examples, dev: Examples, labels: tuple[str, ...], progres
         progress.note(
             f"Left out of dev: {len(dev) - len(usable):,} rows that repeat a training text or have a new label."
         )
-    return dev.take(usable)
+    held_out = dev.take(usable)
+    assert train.labels is not None and held_out.labels is not None
+    both = replace(train, items=train.items + held_out.items, labels=train.labels + held_out.labels)
+    return Rows(both, [Part(np.arange(len(train)), np.arange(len(train), len(both)))], labels)
+
+
+def _held_out_once(data: Examples, labels: tuple[str, ...], config: TrainConfig) -> tuple[Rows, list[str]]:
+    most = min(_MOST_HELD_OUT, _MOST_SCORES // max(len(labels), 1))
+    whole = data.as_dataset()
+    sides = split(whole, 0.1 if len(data) > FEW_ROWS else 0.15, config.seed, max(most, len(labels)))
+    held = set(sides.held_out.texts)  # a text and its duplicates are all on one side
+    out = np.array([text in held for text in whole.texts])
+    return Rows(data, [Part(np.flatnonzero(~out), np.flatnonzero(out))], labels), sides.lone_classes
+
+
+def _cross_validated(data: Examples, labels: tuple[str, ...], config: TrainConfig) -> tuple[Rows, list[str]]:
+    (numbers, lone), everything = folds(data.as_dataset(), _FOLDS, config.seed), np.arange(len(data))
+    count = max((_TAUGHT_FOLD_ROWS if config.teacher else _FOLD_ROWS) // len(data), 1)
+    chosen = np.unique(numbers[numbers >= 0])[:count]
+    parts = [Part(everything[numbers != fold], everything[numbers == fold]) for fold in chosen]
+    return Rows(data, [*parts, Part(everything, everything[:0])], labels), lone
+
+
+def _without_dev(data: Examples, labels: tuple[str, ...], config: TrainConfig, progress: Progress) -> Rows:
+    few = len(data) <= FEW_ROWS and config.gate == "ngram"
+    crossed = few if config.cross_validate is None else config.cross_validate
+    rows, lone = (_cross_validated if crossed else _held_out_once)(data, labels, config)
+    if not (count := len(rows.held_out)):
+        raise InputError(
+            "No class has two different texts, so none can be held out. Is --label-column right?"
+        )
+    progress.note(
+        f"Cross-validating on {count:,} rows in {len(rows.parts) - 1} of {_FOLDS} folds, then training on all."
+        if crossed
+        else f"Held out {count:,} rows."
+    )
+    if lone:
+        progress.note(
+            f"Too few rows to hold any out, so kept for training only: {', '.join(map(repr, lone))}"
+        )
+    return rows
 
 
 def choose_rows(data: Examples, dev: Examples | None, config: TrainConfig, progress: Progress) -> Rows:
@@ -60,19 +119,20 @@ def choose_rows(data: Examples, dev: Examples | None, config: TrainConfig, progr
         raise InputError(
             f"The data has {len(labels):,} labels; the limit is {MAX_CLASSES:,}. Is --label-column right?"
         )
+    if dev is not None and config.cross_validate:
+        raise InputError("Cross-validation holds out rows of the training data, so it takes no --dev.")
     for line in describe(data.as_dataset(), dev.as_dataset() if dev else None).lines():
         progress.note(line)
-    if dev is not None:
-        train, held_out = data, _usable_dev(data, dev, labels, progress)
-    else:
-        train, held_out, lone = data.split(0.1 if len(data) > 5000 else 0.15, config.seed, _MOST_HELD_OUT)
-        if not len(held_out):
-            raise InputError(
-                "No class has two different texts, so none can be held out. Is --label-column right?"
-            )
-        progress.note(f"Held out {len(held_out):,} rows.")
-        if lone:
-            progress.note(
-                f"Too few rows to hold any out, so kept for training only: {', '.join(map(repr, lone))}"
-            )
-    return Rows(train, held_out, labels, _class_weights(config, Counter(train.labels), labels))
+    rows = (
+        _without_dev(data, labels, config, progress)
+        if dev is None
+        else _with_dev(data, dev, labels, progress)
+    )
+    if not (weights := choose_class_weights(config, rows.class_counts(), labels)):
+        return rows
+    if config.class_weights is None:
+        progress.note(
+            "The classes are skewed, so rare ones are weighted up. --class-weight none turns that off."
+        )
+    held_out_weights = for_other_rows(weights, rows.class_counts(), rows.held_out.answers(labels))
+    return rows._replace(class_weights=weights, held_out_weights=held_out_weights)

@@ -48,3 +48,11 @@ def starting_vectors(corpus: Corpus, tokenizer: Tokenizer, width: int, seed: int
     )
     vectors -= vectors.mean(axis=0)
     return vectors * (SPREAD / np.maximum(np.sqrt(np.square(vectors).mean(axis=1, keepdims=True)), 1e-6))
+
+
+def reduced(table: np.ndarray, width: int) -> np.ndarray:
+    """Pretrained vectors about their mean, at the starting spread, and cut to `width` by PCA if they are wider."""
+    table = table - table.mean(axis=0)
+    if table.shape[1] > width:
+        table = table @ np.linalg.eigh(table.T @ table)[1][:, -width:]
+    return table * (SPREAD / max(table.std(), 1e-12))

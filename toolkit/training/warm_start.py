@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from toolkit.models.model import Model
+from toolkit.models.reader import Reader
 from toolkit.runtime import InputError
 from toolkit.training.config import TrainConfig
 from toolkit.training.corpus import Corpus, encode_all
@@ -16,7 +16,8 @@ def check_warm_start(config: TrainConfig, labels: Sequence[str]) -> None:
     if not config.warm_start:
         return
     donor = Run.load(config.warm_start).model
-    spec = donor.spec
+    if (spec := donor.spec).reader is None:
+        raise InputError(f"--warm-start needs a run with a reader, and {config.warm_start} has only a gate.")
     pairs = {
         "labels": (spec.labels, tuple(labels)),
         "unit": (donor.tokenizer.unit, config.unit),
@@ -32,7 +33,7 @@ def check_warm_start(config: TrainConfig, labels: Sequence[str]) -> None:
             )
 
 
-def _rows_in_both(model: Model, donor: Model, train: Corpus) -> tuple[np.ndarray, np.ndarray]:
+def _rows_in_both(model: Reader, donor: Reader, train: Corpus) -> tuple[np.ndarray, np.ndarray]:
     """The embedding rows that the two give the same token. Their keys differ if their formats do."""
     ours, theirs = train.texts.tokens, encode_all(donor.tokenizer, train.items).tokens
     alike = np.flatnonzero(ours.lengths == theirs.lengths)
@@ -43,14 +44,14 @@ def _rows_in_both(model: Model, donor: Model, train: Corpus) -> tuple[np.ndarray
     return np.append(shared, rows[own]), np.append(shared, donors[own])
 
 
-def warm_start(model: Model, path: str, train: Corpus) -> None:
+def warm_start(reader: Reader, path: str, train: Corpus) -> None:
     """Copy the word vectors, the cell and the task head of another run's first pass into every pass."""
-    donor, reader = Run.load(Path(path)).model, model.reader
-    ours, theirs = _rows_in_both(model, donor, train)
-    reader.embedding.weight.data[ours] = donor.reader.embedding.weight.data[theirs]
+    donor = Run.load(Path(path)).model.required_reader()
+    ours, theirs = _rows_in_both(reader, donor, train)
+    reader.embedding.weight.data[ours] = donor.embedding.weight.data[theirs]
     for cell in reader.cells:
-        cell.load_state_dict(donor.reader.cell(0).state_dict())
-    answer = donor.reader.answer.linear.state_dict()
+        cell.load_state_dict(donor.cell(0).state_dict())
+    answer = donor.answer.linear.state_dict()
     answer["weight"] = answer["weight"][:, : reader.spec.hidden].repeat(1, len(reader.cells)) / len(
         reader.cells
     )

@@ -9,6 +9,7 @@ from toolkit.runtime.core.kernel.arrays import (
     Floats,
     GivenLongs,
     GivenReals,
+    GivenShorts,
     GivenWeights,
     Index,
     Shorts,
@@ -50,20 +51,31 @@ class Scorer:
     table: KeyTable
     speller: Speller  # or None
     weights: GivenWeights
+    sparse: cython.bint
+    starts: GivenLongs  # if it is sparse, a slot's weights are `starts[slot]:starts[slot + 1]`
+    classes: GivenShorts  # and these are their columns
     bias: GivenReals
     scale: cython.double
     ngrams: Index
     columns: Index
     subwords: cython.bint
 
-    def __init__(self, cutter: Cutter, table: KeyTable, weights: np.ndarray, speller: Any, spec: Any) -> None:
-        self.cutter, self.table, self.speller = cutter, table, speller
+    def __init__(self, cutter: Cutter, table: KeyTable, arrays: dict, speller: Any, spec: Any) -> None:
+        self.cutter, self.table, self.speller, weights = cutter, table, speller, arrays["table"]
         self.weights, self.bias, self.scale = view(weights, np.int8), view(spec.bias, np.float64), spec.scale
         self.ngrams, self.columns, self.subwords = spec.ngrams, spec.columns, spec.subwords
         require(0 < self.columns <= len(self.bias) <= self.columns + 1, "the gate has too few classes")
-        require(
-            self.ngrams > 0 and weights.shape == (table.slots, self.columns), "the gate's tables disagree"
-        )
+        self.sparse = spec.entries > 0
+        shape = arrays["classes"].shape if self.sparse else (table.slots, self.columns)
+        require(self.ngrams > 0 and weights.shape == shape, "the gate's tables disagree")
+        if self.sparse:
+            classes = arrays["classes"]
+            self.starts, self.classes = (
+                checked_offsets(arrays["starts"], classes.size),
+                view(classes, np.int16),
+            )
+            require(len(self.starts) - 1 == table.slots, "the gate's tables disagree")
+            require(0 <= classes.min() <= classes.max() < self.columns, "a weight is for no class")
 
     @cython.cfunc
     @cython.inline
@@ -120,6 +132,9 @@ class Scorer:
         columns: Index = self.columns
         column: Index
         at: Index
+        if self.sparse:
+            self.add_entries(scratch, first, count, step, share)
+            return
         if columns < _FEW_COLUMNS:
             if columns >= 4:
                 self.add_four(scratch, first, count, step, share)
@@ -137,6 +152,20 @@ class Scorer:
                 _add_row(self.weights, scratch.slots[first + at * step] * columns, scratch.partial, columns)
             for column in range(columns):
                 scratch.totals[column] += share * scratch.partial[column]
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def add_entries(
+        self, scratch: Scratch, first: Index, count: Index, step: Index, share: cython.double
+    ) -> cython.void:
+        """`add_rows` for a sparse table."""
+        at: Index
+        entry: Index
+        for at in range(count):
+            slot: Index = scratch.slots[first + at * step]
+            for entry in range(self.starts[slot], self.starts[slot + 1]):
+                scratch.totals[self.classes[entry]] += share * self.weights[entry]
 
     @cython.cfunc
     @cython.inline

@@ -13,6 +13,7 @@ from toolkit.runtime.core.kernel.arrays import (
     Key,
     Keys,
     Longs,
+    Words,
     require,
     view,
 )
@@ -100,6 +101,7 @@ def place_keys(distinct: np.ndarray, groups: int, slots: int) -> tuple | None:
     keys: GivenKeys = view(np.sort(distinct & int(_KEY_MASK)), np.uint64)  # and so sorted by group
     sizes = np.bincount([table.group_of(keys[at]) for at in range(len(keys))], minlength=groups)
     ends: GivenLongs = view(np.append(0, sizes.cumsum()), np.int64)
+    stored: Words = view(checks.view(np.uint32), None)
     taken: Bytes = bytearray(slots)
     taken[0] = True
     group: Index
@@ -120,5 +122,5 @@ def place_keys(distinct: np.ndarray, groups: int, slots: int) -> tuple | None:
             return None
         found[group] = multiplier
         for at in range(ends[group], placed):
-            checks.view(np.uint32)[table.slot_of(keys[at], multiplier)] = keys[at] >> _CHECK_SHIFT
+            stored[table.slot_of(keys[at], multiplier)] = keys[at] >> _CHECK_SHIFT
     return found, checks

@@ -18,7 +18,7 @@ from toolkit.runtime.core.tokenizer import Tokenizer
 # Cython cannot raise from a function that runs without the GIL, so it reports a bad index this way.
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 
-GATES = [TinyGate(classes).gate for classes in (2, 9)]
+GATES = [TinyGate(classes).gate for classes in (2, 9)] + [TinyGate(9, sparse=True).gate]
 CODE_POINTS = st.lists(
     st.integers(0, 0x10FFFF) | st.integers(0xD7F0, 0xE010) | st.integers(0, 0x400), max_size=40
 )

@@ -14,7 +14,7 @@ from toolkit.runtime.core.kernel import KeyTable, window_sums
 from toolkit.runtime.core.tables import table_for
 from toolkit.runtime.ragged import offsets_of
 
-GATES = {classes: TinyGate(classes) for classes in (2, 3, 6, 20)}
+GATES = {classes: TinyGate(classes) for classes in (2, 3, 6, 20)} | {30: TinyGate(30, sparse=True)}
 
 
 @given(st.integers(0, 600), st.integers(0, 2**32))

@@ -1,0 +1,212 @@
+"""What a teacher makes of some texts, after learning from each split's training rows if it has to."""
+
+import copy
+import hashlib
+import io
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import scipy.special
+import torch
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor, nn
+
+from toolkit.calib.mixing import calibrated_loss, fit_blend
+from toolkit.models.teacher import EncoderTeacher, Runner, Teacher
+from toolkit.runtime.bundle.atomic import atomic_file
+from toolkit.runtime.cache import cache_home
+from toolkit.runtime.progress import Progress
+from toolkit.training.checkpoint import Checkpoint
+from toolkit.training.corpus import Corpus, Split
+from toolkit.training.fitting import Job, fit
+from toolkit.training.rows import Part, Rows
+
+_CACHE_EVERY_TEXTS = 20_000
+_FREEDOMS = (2.0, 10.0, 50.0)  # of the head's logistic regression: scikit-learn's C
+_FINE_TUNING = {"learning_rate": 5e-5, "batch_size": 32, "warm_up": 0.1, "anneal": True}
+_TWO_EPOCHS_UP_TO = 15_000  # rows
+_CLEAR_LEAD = 2.0  # standard errors by which the fine-tuned teacher must beat the frozen one
+
+
+class Syllabus(NamedTuple):
+    """What to ask a teacher about."""
+
+    texts: list[str]  # they open with the labelled rows
+    words: list[str]
+    word_meanings: np.ndarray  # by the teacher as it came
+    run: Runner | None  # which gave those
+
+
+class Opinion(NamedTuple):
+    logits: np.ndarray  # for the texts, and then the words
+    meanings: np.ndarray | None  # likewise, about their mean
+    word_meanings: np.ndarray
+
+
+def _cached_logits(
+    teacher: Teacher, labels: Sequence[str], texts: list[str], progress: Progress
+) -> np.ndarray:
+    """Scored in blocks, each kept under a digest of the teacher and its texts. The cache holds no text."""
+    files, folder = teacher.to_files(), cache_home() / "teacher"
+    identity = hashlib.sha256(
+        b"".join(files[name] for name in sorted(files)) + ascii(labels).encode()
+    ).digest()
+    blocks, run = [], None
+    for start in range(0, len(texts), _CACHE_EVERY_TEXTS):
+        block = texts[start : start + _CACHE_EVERY_TEXTS]
+        digest = hashlib.sha256(identity + ascii((teacher.network.device.type, block)).encode()).hexdigest()
+        if not (path := folder / f"{digest}.npy").exists():
+            run, buffer = run or teacher.quick_runner(), io.BytesIO()
+            np.save(buffer, teacher.outputs(block, progress, run))
+            with atomic_file(path) as draft:
+                draft.write_bytes(buffer.getvalue())
+            progress.note(f"teacher: scored {start + len(block):,} of {len(texts):,} texts")
+        blocks.append(np.load(path))
+    return np.vstack(blocks)
+
+
+def _fit_head(head: nn.Linear, meanings: np.ndarray, rows: Corpus, freedom: float) -> None:
+    """Logistic regression. The meanings are first spread to unit length, since those of some encoders huddle."""
+    centre = meanings.mean(axis=0)
+    scale = 1 / max(np.sqrt(np.square(meanings - centre).sum(axis=1).mean()), 1e-6)
+    fitted = LogisticRegression(C=freedom, max_iter=500).fit(
+        (meanings - centre) * scale, rows.answers, rows.weights
+    )
+    weights, bias = np.zeros(head.weight.shape, np.float32), np.zeros(head.out_features, np.float32)
+    scored = fitted.classes_[-len(fitted.coef_) :]  # of two classes, only the second
+    weights[scored], bias[scored] = fitted.coef_ * scale, fitted.intercept_ - fitted.coef_ @ centre * scale
+    head.load_state_dict({"weight": torch.from_numpy(weights), "bias": torch.from_numpy(bias)})
+
+
+def _head_logits(head: nn.Linear, meanings: np.ndarray) -> np.ndarray:
+    weights, bias = (x.detach().cpu().numpy() for x in (head.weight, head.bias))
+    return meanings @ weights.T + bias
+
+
+def _choose_freedom(
+    teacher: EncoderTeacher, meanings: np.ndarray, train: Corpus, held_out: Corpus, part: Part
+) -> float:
+    def loss(freedom: float) -> float:
+        _fit_head(teacher.head, meanings[part.train], train, freedom)
+        return calibrated_loss(
+            _head_logits(teacher.head, meanings[part.held_out]), held_out.answers, held_out.weights
+        )
+
+    return min(_FREEDOMS, key=loss)
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """In hardware, where it trains nearly three times as fast. Older releases of PyTorch do not say for a CPU."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    known = device.type == "cpu" and hasattr(torch.cpu, "get_capabilities")
+    return known and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def _fine_tuned(frozen: EncoderTeacher, train: Corpus, job: Job) -> EncoderTeacher:
+    """A copy, trained on from its fitted head, which keeps a few rows from wrecking it. Word vectors stay frozen."""
+    table = frozen.network.get_input_embeddings().requires_grad_(False)
+    teacher = copy.deepcopy(frozen, {id(table): table})
+    inputs = [torch.tensor(teacher.pieces(str(text))[0]) for text in train.items]
+    device, padding = teacher.network.device, teacher.network.config.pad_token_id or 0
+    answers, weights = (torch.as_tensor(x, device=device) for x in (train.answers, train.weights))
+
+    def loss(batch: np.ndarray) -> Tensor:
+        ids = nn.utils.rnn.pad_sequence(
+            [inputs[row] for row in batch], batch_first=True, padding_value=-1
+        ).to(device)
+        with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
+            logits = teacher.train()(ids.masked_fill(ids < 0, padding), (ids >= 0).long())
+        return (nn.functional.cross_entropy(logits, answers[batch], reduction="none") * weights[batch]).mean()
+
+    trained = nn.ParameterList(x for x in teacher.parameters() if x.requires_grad)
+    sizes, epochs = np.array([len(ids) for ids in inputs]), 2 if train.rows <= _TWO_EPOCHS_UP_TO else 1
+    fit(
+        "teacher",
+        trained,
+        loss,
+        lambda: (0.0, "fine-tuned"),
+        sizes,
+        job.with_config(**_FINE_TUNING),
+        epochs=epochs,
+    )
+    return teacher.eval()
+
+
+def _clearly_better(logits: np.ndarray, than: np.ndarray, held_out: Corpus) -> bool:
+    """By a paired test of the rows' losses."""
+
+    def losses(own: np.ndarray) -> np.ndarray:
+        scaled = own * fit_blend([own], held_out.answers, held_out.weights).weights[0]
+        return -scipy.special.log_softmax(scaled, axis=1)[np.arange(held_out.rows), held_out.answers]
+
+    gains = (losses(than) - losses(logits)) * held_out.weights
+    return bool(gains.mean() > _CLEAR_LEAD * gains.std() / np.sqrt(len(gains)) and len(gains) > 1)
+
+
+def _centred(meanings: np.ndarray) -> np.ndarray:
+    return (meanings - meanings.mean(axis=0)).astype(np.float16)
+
+
+def _tuned_opinion(teacher: EncoderTeacher, syllabus: Syllabus, progress: Progress) -> Opinion:
+    encoder = teacher.meanings()
+    meanings = encoder.outputs(syllabus.texts + syllabus.words, progress, encoder.quick_runner())
+    return Opinion(
+        _head_logits(teacher.head, meanings), _centred(meanings), meanings[len(syllabus.texts) :].copy()
+    )
+
+
+def _encoder_opinions(
+    frozen: EncoderTeacher, syllabus: Syllabus, parts: Sequence[Part], splits: Sequence[Split], job: Job
+) -> tuple[Teacher, list[Opinion]]:
+    """The first split's held-out rows choose between the frozen encoder and a fine-tuned one."""
+    (train, held_out), first = splits[0], parts[0]
+    assert held_out is not None
+    labelled = 1 + int(max(first.train.max(), first.held_out.max()))
+    meanings = frozen.meanings().outputs(syllabus.texts[:labelled], job.progress, syllabus.run)
+    freedom = _choose_freedom(frozen, meanings, train, held_out, first)
+
+    def tuned_for(place: int) -> EncoderTeacher:
+        _fit_head(frozen.head, meanings[parts[place].train], splits[place].train, freedom)
+        own_job = job.for_fold(place + 1, len(parts) - 1) if len(parts) > 1 else job
+        if len(parts) > 1:  # with so few rows it is quicker to tune again than to keep saving each copy
+            own_job = replace(own_job, checkpoint=Checkpoint(None, ""))
+        return _fine_tuned(frozen, splits[place].train, own_job)
+
+    tuned, found = tuned_for(0), []
+    trials = (
+        tuned.outputs([syllabus.texts[row] for row in first.held_out]),
+        _head_logits(frozen.head, meanings[first.held_out]),
+    )
+    tuning = _clearly_better(*trials, held_out)
+    accuracies = (np.mean(logits.argmax(axis=1) == held_out.answers) for logits in trials)
+    job.progress.note(
+        "teacher: {:.1%} fine-tuned and {:.1%} frozen, on held-out rows. ".format(*accuracies)
+        + ("It is fine-tuned." if tuning else "It stays frozen.")
+    )
+    if tuning:
+        for place in range(len(parts)):
+            tuned = tuned_for(place) if place else tuned
+            found.append(_tuned_opinion(tuned, syllabus, job.progress))
+        return tuned, found
+
+    rest = syllabus.texts[labelled:]
+    others = [frozen.meanings().outputs(rest, job.progress, syllabus.run)] if rest else []
+    meanings = np.vstack([meanings, *others, syllabus.word_meanings])
+    centred = _centred(meanings)
+    for part, split in zip(parts, splits, strict=True):
+        _fit_head(frozen.head, meanings[part.train], split.train, freedom)
+        found.append(Opinion(_head_logits(frozen.head, meanings), centred, syllabus.word_meanings))
+    return frozen, found
+
+
+def opinions(
+    teacher: Teacher, syllabus: Syllabus, rows: Rows, splits: Sequence[Split], job: Job
+) -> tuple[Teacher, list[Opinion]]:
+    """The teacher as it is for the last split, and its opinion for each."""
+    if isinstance(teacher, EncoderTeacher):
+        return _encoder_opinions(teacher, syllabus, rows.parts, splits, job)
+    logits = _cached_logits(teacher, rows.labels, syllabus.texts + syllabus.words, job.progress)
+    return teacher, [Opinion(logits, None, syllabus.word_meanings)] * len(splits)
