@@ -109,6 +109,18 @@ def default_bundle(
     )
 
 
+def microseconds(calls: Sequence[Callable[[str], Any]], texts: list[str]) -> list[float]:
+    """The mean of each call for one text. They take turns on a sixth of the texts at a time, the first to warm up."""
+    parts, seconds = [texts[start::6] for start in range(6)], np.zeros((6, len(calls)))
+    for turn, part in enumerate(parts):
+        for place, call in enumerate(calls):
+            began = time.perf_counter()
+            for text in part:
+                call(text)
+            seconds[turn, place] = (time.perf_counter() - began) / len(part)
+    return (seconds[1:].mean(axis=0) * 1e6).tolist()
+
+
 def token_cap(lengths: np.ndarray, tokens: float) -> int:
     """The cap on each text's tokens at which this many are read in all."""
     return min(range(1, lengths.max() + 1), key=lambda cap: abs(np.minimum(lengths, cap).sum() - tokens))

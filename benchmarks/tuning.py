@@ -38,7 +38,8 @@ def accuracy(system: peers.System, data: Dataset) -> float:
 
 def fasttext_file(folder: Path, rows: Dataset, clean_up: str) -> Path:
     clean, path = peers.CLEAN_UPS[clean_up], folder / "train.txt"
-    lines = (f"__label__{label} {clean(text)}\n" for text, label in zip(rows.texts, rows.labels, strict=True))
+    labels = ("".join(f"__label__{label} " for label in own) for own in rows.label_sets())
+    lines = (f"{own}{clean(text)}\n" for text, own in zip(rows.texts, labels, strict=True))
     path.write_text("".join(lines), "utf-8")
     return path
 

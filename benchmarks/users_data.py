@@ -19,7 +19,16 @@ import numpy as np
 import peers
 import psutil
 import tuning
-from common import default_bundle, markdown_table, percent, read_split, remembered, run_parts, trained
+from common import (
+    default_bundle,
+    markdown_table,
+    microseconds,
+    percent,
+    read_split,
+    remembered,
+    run_parts,
+    trained,
+)
 from matplotlib.figure import Figure
 
 from toolkit.data import Dataset, write_csv
@@ -85,18 +94,6 @@ def _accuracy(path: Path, test: Dataset) -> float:
     return remembered(path.with_name(f"{path.name}.json"), lambda: tuning.accuracy(_load(path), test))
 
 
-def _microseconds(paths: list[Path], texts: list[str]) -> list[float]:
-    """For one text, taken in turns over five rounds."""
-    systems, seconds = list(map(_load, paths)), np.zeros(len(paths))
-    for turn, part in enumerate([texts[-200:], *np.array_split(texts[:TIMED_TEXTS], 5)]):
-        for place, system in enumerate(systems):
-            began = time.perf_counter()
-            for text in map(str, part):
-                system.one(text)
-            seconds[place] += (time.perf_counter() - began) * (turn > 0)
-    return (seconds * 1e6 / len(texts[:TIMED_TEXTS])).tolist()
-
-
 def few(options: argparse.Namespace) -> str:
     cases = {title: (case[0], _systems(options, *case)) for title, case in CASES.items()}
     name, systems = cases["CLINC150, 10 a class"]
@@ -108,7 +105,9 @@ def few(options: argparse.Namespace) -> str:
     rows = []
     for title, (name, systems) in sorted(cases.items()):
         test = read_split(options.data, name, "test").as_dataset()
-        ours, theirs = _microseconds([systems["taught"], systems["encoder"]], test.texts)
+        ours, theirs = microseconds(
+            [_load(systems[key]).one for key in ("taught", "encoder")], test.texts[:TIMED_TEXTS]
+        )
         size = Classifier.load(systems["taught"]).bundle.size_bytes / 1e6
         accuracies = [percent(_accuracy(path, test)) for path in systems.values()]
         rows.append(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from toolkit.calib.forms import FORMS, same
 from toolkit.runtime.bundle.manifest import StageSpec
 from toolkit.runtime.stages.base import StageScores
 from toolkit.runtime.stages.cascade import verdicts
@@ -25,7 +26,12 @@ class Candidates(NamedTuple):
 
     def right(self, answers: np.ndarray) -> np.ndarray:
         """[candidate, row]"""
-        return np.take_along_axis(self.labels == answers, self.answered_by, axis=0)
+        return np.take_along_axis(
+            np.stack([same(own, answers) for own in self.labels]), self.answered_by, axis=0
+        )
+
+    def answers(self, candidate: int) -> np.ndarray:
+        return self.labels[self.answered_by[candidate], np.arange(self.labels.shape[1])]
 
     def expected_loss(self, weights: np.ndarray) -> np.ndarray:
         """The accuracy that each gives up, going by the last stage's probabilities and not by the labels."""
@@ -62,7 +68,10 @@ def candidates_for(
         )
         for thresholds in settings
     ]
-    labels = np.stack([verdict.probabilities.argmax(axis=1) for verdict in found])
+    form = FORMS[bool(stages[0].cutoffs)]
+    labels = np.stack(
+        [form.decide(own.probabilities, spec.cutoffs) for own, spec in zip(found, stages, strict=True)]
+    )
     return Candidates(
-        specs, labels, answered_by, np.take_along_axis(found[-1].probabilities.T, labels, axis=0)
+        specs, labels, answered_by, np.stack([form.belief(found[-1].probabilities, own) for own in labels])
     )

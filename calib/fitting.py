@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from toolkit.calib.candidates import Candidates, candidates_for
+from toolkit.calib.forms import fit_blend, form_of
 from toolkit.calib.guarantee import certified, fewest_rows
-from toolkit.calib.mixing import fit_blend
 from toolkit.runtime.bundle.manifest import StageSpec
 from toolkit.runtime.errors import CheckFailedError, InputError
 from toolkit.runtime.stages.base import StageScores
@@ -32,6 +32,9 @@ class Goal:
     max_drop: float | None = None
     budget_ms: float | None = None
     guarantee: float | None = None
+    least_passed: float = (
+        0.0  # the share of the texts that the first stage should pass on, if the rest allows
+    )
 
     def __post_init__(self) -> None:
         if self.max_drop is not None and not 0 <= self.max_drop < 100:
@@ -76,22 +79,33 @@ class Fit(NamedTuple):
 def _with_mixing(
     stages: Sequence[StageSpec], scores: Sequence[StageScores], answers: np.ndarray, weights: np.ndarray
 ) -> Stages:
-    logits = [stage.logits for stage in scores]
-    own = np.array([fit_blend([one], answers, weights, np.ones(1)).weights[0] for one in logits])
+    logits, form = [stage.logits for stage in scores], form_of(answers)
+    own = [fit_blend([one], answers, weights, np.ones(1)) for one in logits]
+    sharpness = np.array([blend.weights[0] for blend in own])
     mixes = [
-        fit_blend(logits[:n], answers, weights, own[:n] / math.sqrt(n)).weights
-        for n in range(1, len(logits) + 1)
+        own[0],
+        *(
+            fit_blend(logits[:n], answers, weights, sharpness[:n] / math.sqrt(n))
+            for n in range(2, len(own) + 1)
+        ),
     ]
     return tuple(
-        msgspec.structs.replace(spec, sharpness=sharpness, mix=mix if len(mix) > 1 else (sharpness,))
-        for spec, sharpness, mix in zip(stages, own.tolist(), mixes, strict=True)
+        msgspec.structs.replace(
+            spec,
+            sharpness=alone.weights[0],
+            own_offsets=alone.offsets,
+            mix=mixed.weights,
+            offsets=mixed.offsets,
+            cutoffs=form.cutoffs(mixed.of(logits[: len(mixed.weights)]), answers),
+        )
+        for spec, alone, mixed in zip(stages, own, mixes, strict=True)
     )
 
 
 def _spares_rare_classes(right: np.ndarray, answers: np.ndarray, classes: int) -> np.ndarray:
     """Which candidates keep each rare class's recall close to what passing everything on gives."""
-    counts = np.bincount(answers)
     spared = np.ones(len(right), bool)
+    counts = np.bincount(answers) if form_of(answers).exclusive else np.zeros(0)
     for rare in np.flatnonzero((counts > 0) & (counts < _RARE_SHARE * len(answers) / classes)):
         found = right[:, answers == rare].sum(axis=1)
         spared &= found >= found[0] - _RARE_RECALL_DROP * counts[rare]
@@ -172,6 +186,9 @@ def fit_cascade(
             allowed = _close_to_best(right, weights, sound, goal.drop)
         order = allowed[np.lexsort((-weighted[allowed], costs[allowed]))]
 
+    order = order[
+        np.argsort((options.answered_by > 0).mean(axis=1)[order] < goal.least_passed, kind="stable")
+    ]
     choice, latency = order[0], None
     if goal.budget_ms and timing:
         choice, latency = _within_budget(options, order, goal.budget_ms, timing)
@@ -188,7 +205,7 @@ def fit_cascade(
         float(accuracy.max()),
         by_stage,
         tuple(notes),
-        np.take_along_axis(options.labels, options.answered_by[[choice]], axis=0)[0],
+        options.answers(choice),
         latency,
     )
 

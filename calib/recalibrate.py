@@ -9,6 +9,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from toolkit.calib.abstention import Restraint
+from toolkit.calib.abstention_plan import plan_abstention
 from toolkit.calib.candidates import ALWAYS_PASS_ON
 from toolkit.calib.fitting import Fit, Goal, Stages, Timing, fit_cascade
 from toolkit.calib.rows import check_enough
@@ -16,6 +18,7 @@ from toolkit.calib.scoring import score_every_stage
 from toolkit.calib.timing import device_name, mean_ms
 from toolkit.data.examples import Examples, Source, read_examples
 from toolkit.data.seen import were_seen
+from toolkit.data.source import LabelColumn, Place
 from toolkit.runtime import Bundle, BundleError, Classifier, InputError
 from toolkit.runtime.bundle import store
 from toolkit.runtime.bundle.manifest import CalibrationRecord, Manifest
@@ -41,6 +44,10 @@ class CalibrationReport:
     stage_share: dict[str, float]
     latency_ms: float | None
     notes: tuple[str, ...]
+    # If the bundle has a goal for abstaining:
+    coverage: float | None = None
+    precision: float | None = None
+    out_of_scope_refused: float | None = None
 
 
 def measure_stages(classifier: Classifier, items: Sequence[Item], batch_size: int) -> Timing:
@@ -110,19 +117,23 @@ def calibrate(
     max_drop: float | None = None,
     budget_ms: float | None = None,
     guarantee: float | None = None,
+    min_precision: float | None = None,
+    min_coverage: float | None = None,
+    out_of_scope: Place | Sequence[str] | None = None,
     out: str | Path | None = None,
     force: bool = False,
     backend: str | None = None,
     threads: int = 1,
     batch_size: int = 1,
     text_columns: Sequence[str] = (),
-    label_column: str | None = None,
+    label_column: LabelColumn = None,
     progress: Progress | None = None,
 ) -> CalibrationReport:
     """Fit the bundle's cascade to `data`, with or without labels, and write it back or to `out`.
 
-    The reference goes along to `out`.
+    The reference goes along to `out`. Without a goal for abstaining, the bundle's earlier one is fitted again.
     """
+    restraint = Restraint(min_precision, min_coverage)
     goal, target = Goal(max_drop, budget_ms, guarantee), Path(out or bundle)
     in_place = target.resolve() == Path(bundle).resolve()
     if not Path(bundle).exists():
@@ -147,13 +158,18 @@ def calibrate(
             notes.append(f"{missing}, so rows that the model was trained on cannot be left out.")
         fresh = given if seen is None else given.take(np.flatnonzero(~seen))
         check_enough(fresh, len(given) - len(fresh), classifier)
-        fitted, fit = refit(classifier, fresh, goal, batch_size, progress)
+        plan = plan_abstention(classifier, fresh, restraint, out_of_scope, text_columns)
+        scores = score_every_stage(classifier, fresh.items, progress)
+        if plan and goal == Goal():  # the user has set no price on speed
+            goal = Goal(least_passed=plan.least_passed(manifest, scores))
+        fitted, fit = refit(classifier, fresh, goal, batch_size, progress, scores)
+        fitted, outcome = plan.applied(classifier, fitted, fresh, scores) if plan else (fitted, None)
         with saving(reference_beside(target), manifest.model_id, reference) if reference else nullcontext():
             fitted.save(target)
     return CalibrationReport(
         bundle=str(target),
         backend=classifier.backend.name,
-        goal=str(goal),
+        goal=str(goal) + (f"; {plan}" if plan else ""),
         rows=len(fresh),
         training_rows_left_out=None if seen is None else len(given) - len(fresh),
         labelled=fresh.labels is not None,
@@ -163,4 +179,5 @@ def calibrate(
         stage_share=fit.stage_share,
         latency_ms=fit.latency_ms,
         notes=(*fit.notes, *notes),
+        **(outcome._asdict() if outcome else {}),
     )

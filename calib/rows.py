@@ -26,7 +26,7 @@ def check_enough(rows: Examples, left_out: int, classifier: Classifier) -> None:
             f"{name} has {distinct} distinct text(s) that are new to the model{trained_on}. Calibrating takes at "
             f"least {FEWEST_ROWS}. The bundle is unchanged."
         )
-    if not labels:
+    if not labels or classifier.bundle.manifest.multi_label:  # there, each label is shrunk towards the rest
         return
     shown = set(rows.labels or (answer.label for answer in classifier.predict_batch(rows.items)))
     if len(shown) <= max((expected := _classes_expected(classifier, distinct)) / 2, 1):

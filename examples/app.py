@@ -1,5 +1,6 @@
 """An app that embeds the runtime: it routes tickets, and leaves the doubtful ones to a person.
 
+toolkit calibrate BUNDLE recent.csv --min-precision 0.95    # once; the bundle then knows when to abstain
 python examples/app.py BUNDLE "My invoice is wrong" "Hello?"
 """
 
@@ -7,15 +8,15 @@ import sys
 
 from toolkit.runtime import Classifier, ToolkitError
 
-SURE_ENOUGH = 0.8  # `confidence` is calibrated: of the answers given at 0.8, about 80% are right
-
 
 def main(bundle: str, *tickets: str) -> None:
     try:
         with Classifier.load(bundle) as classifier:  # load once, and share it between threads
             for number, prediction in enumerate(classifier.predict_batch(tickets), 1):
-                queue = prediction.label if prediction.confidence >= SURE_ENOUGH else "a person"
-                print(f"Ticket {number} goes to {queue!r} ({prediction.confidence:.0%}, {prediction.stage}).")
+                queues = (
+                    ", ".join(map(repr, prediction.labels)) or f"a person ({prediction.reason or 'no label'})"
+                )
+                print(f"Ticket {number} goes to {queues}.")
     except ToolkitError as error:
         sys.exit(f"Cannot route tickets: {error}")
 

@@ -94,6 +94,7 @@ def build_bundle(run: Run, target: Target, precision: Precision, width: int | No
         labels=info.model.labels,
         text_columns=info.text_columns,
         label_column=info.label_column,
+        label_separator=info.label_separator,
         target=target,
         precision=precision,
         gate=info.model.gate,

@@ -83,7 +83,7 @@ def _write_linear(graph: Graph, gate: LinearGate, keys: Value, offsets: Value, l
         share = ((known + 0.5) / (lengths - known).op("Max", 1.0)).op("Min", 1.0)
         sums = sums + _sums(pieces, graph.input("piece_offsets", "int32", ["offsets"])) * share
     scores = sums * spec.scale / lengths.op("Sqrt")
-    if len(spec.bias) == 2:
+    if spec.columns < len(spec.bias):
         scores, evidence = scores * np.array([0, 1], np.float32), contributions.op("Abs")
     else:
         evidence = contributions.op("ReduceMax", axes=[1]) - contributions.op("ReduceMin", axes=[1])

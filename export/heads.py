@@ -81,10 +81,14 @@ class GuidedGraph(PaperGraph):
     def _in_doubt(self, graph: Graph, gate_input: str, output: Value, alone: bool) -> Value:
         """The reader goes on while this holds and it has read fewer units than the text has."""
         gate_logits = graph.input(gate_input, "float32", ["batch", self.reader.answer.linear.out_features])
-        support = gate_logits.op("Softmax", axis=-1) * (GATE_SHARE / (1 - GATE_SHARE))
-        belief = answer(self.reader, self.spec, output, None).op("Softmax", axis=-1) + support
-        level = self.head.sure_enough.item() / (1 - GATE_SHARE)
-        return belief.op("ReduceMax", axes=[-1], keepdims=int(not alone)) < level
+        logits, level = answer(self.reader, self.spec, output, None), self.head.sure_enough.item()
+        if not self.reader.answer.exclusive:
+            lean = logits.op("Sigmoid") * (1 - GATE_SHARE) + (gate_logits.op("Sigmoid") * GATE_SHARE - 0.5)
+            return lean.op("Abs").op("ReduceMin", axes=[-1], keepdims=int(not alone)) < level - 0.5
+        belief = logits.op("Softmax", axis=-1) + gate_logits.op("Softmax", axis=-1) * (
+            GATE_SHARE / (1 - GATE_SHARE)
+        )
+        return belief.op("ReduceMax", axes=[-1], keepdims=int(not alone)) < level / (1 - GATE_SHARE)
 
     def step(self, graph: Graph, output: Value, text: Text, at: Cursor) -> tuple[Cursor, Value]:
         trail, unread = (

@@ -8,6 +8,7 @@ from typing import get_args
 
 from toolkit.data.examples import Examples, Source, read_examples
 from toolkit.data.seen import SEEN_FILE
+from toolkit.data.source import LabelColumn
 from toolkit.evaluation.parity import ParityReport, check_same_model, compare
 from toolkit.evaluation.reference import Reference
 from toolkit.export.bundling import build_bundle
@@ -52,7 +53,7 @@ def record_reference(
     bundle: Bundle,
     data: Source | None = None,
     text_columns: Sequence[str] = (),
-    label_column: str | None = None,
+    label_column: LabelColumn = None,
     progress: Progress | None = None,
 ) -> Reference:
     """What the run's PyTorch model does on `data`, or on its held-out texts."""

@@ -10,7 +10,7 @@ from toolkit.models.gates import LinearGate
 from toolkit.models.model import Model
 from toolkit.runtime import Bundle
 from toolkit.runtime.bundle import TOKENIZER_FILE
-from toolkit.runtime.bundle.manifest import Pruning, StageSpec
+from toolkit.runtime.bundle.manifest import Pruning
 from toolkit.training.gate_weights import GateWeights
 from toolkit.training.run import GATE_FILE, Run
 
@@ -46,7 +46,9 @@ def pruned(run: Run, pruning: Pruning) -> Run:
         ]:  # it counts in the table's steps
             state[name] = state[name] * (old.spec.gate.scale / gate.spec.scale)
         model.reader.load_state_dict(state)
-    stages = run.info.stages if model.reader else (StageSpec(name="gate"),)
+    stages = (
+        run.info.stages if model.reader else (msgspec.structs.replace(run.info.stages[0], threshold=0.0),)
+    )
     info = msgspec.structs.replace(run.info, model=spec, stages=stages)
     return run._replace(
         info=info, model=model, files=run.files | {TOKENIZER_FILE: msgspec.json.encode(tokenizer)}

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from toolkit.calib.fitting import Fit, Goal
-from toolkit.calib.mixing import fit_blend
+from toolkit.calib.forms import fit_blend
 from toolkit.calib.recalibrate import refit
 from toolkit.calib.scoring import score_every_stage
 from toolkit.export.pruning import Candidate, fitting_candidates
-from toolkit.runtime import Bundle, Classifier
+from toolkit.runtime import Bundle, Classifier, Prediction
 from toolkit.runtime.errors import CheckFailedError
 from toolkit.runtime.progress import Progress
 from toolkit.training.run import GATE_FILE, Run
@@ -34,9 +34,9 @@ def calibrated(run: Run, bundle: Bundle, progress: Progress) -> tuple[Bundle, Fi
         return refit(classifier, run.held_out, Goal(), 1, progress, scores, run.info.held_out_weights)
 
 
-def _answers(bundle: Bundle, run: Run) -> np.ndarray:
+def _predictions(bundle: Bundle, run: Run) -> list[Prediction]:
     with Classifier(bundle, "cpu") as classifier:
-        return np.array([answer.label for answer in classifier.predict_batch(run.held_out.items)])
+        return classifier.predict_batch(run.held_out.items)
 
 
 def _loss(candidate: Candidate) -> float:
@@ -66,13 +66,15 @@ def fit_within(
             f"{too_large}, and no pruning fits it into {max_mb:g} MB.{hint} Nothing was written."
         )
     bundle, fit = calibrated(*best, progress)
-    before, after, truth = _answers(full, run), _answers(bundle, run), np.array(run.held_out.labels)
+    before, after = _predictions(full, run), _predictions(bundle, run)
     cost = PruningCost(
         full_size_bytes=full.size_bytes,
         vocabulary=len(best.run.model.tokenizer.vocabulary),
-        full_accuracy=float(np.mean(before == truth)),
-        accuracy=float(np.mean(after == truth)),
-        answers_changed=float(np.mean(before != after)),
+        full_accuracy=float(run.held_out.right(before).mean()),
+        accuracy=float(run.held_out.right(after).mean()),
+        answers_changed=float(
+            np.mean([set(x.labels) != set(y.labels) for x, y in zip(before, after, strict=True)])
+        ),
         on_training_rows=run.out_of_fold_scores() is not None,
     )
     return best.run, (bundle, fit), cost

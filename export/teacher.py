@@ -4,8 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from toolkit.runtime import Bundle, InputError
-from toolkit.runtime.bundle.manifest import GraphSpec, Precision, StageSpec, TensorSpec
+from toolkit.runtime.bundle.manifest import GraphSpec, Precision, TensorSpec
 from toolkit.runtime.stages.teacher import TEACHER_TOKENIZER_FILE
 from toolkit.training.run import Run
 
@@ -30,7 +32,10 @@ def _with_teacher(files: dict[str, bytes], bundle: Bundle) -> Bundle:
         inputs={"ids": TensorSpec(dtype="int64", shape=("batch", "tokens"))},
         outputs={"logits": TensorSpec(dtype="float32", shape=("batch", len(manifest.labels)))},
     )
-    stages = (*manifest.stages, StageSpec(name="teacher", mix=(*[0.0] * len(manifest.stages), 1.0)))
+    stages = (
+        *manifest.stages,
+        replace(manifest.stages[-1], name="teacher", mix=(*[0.0] * len(manifest.stages), 1.0)),
+    )
     changed = bundle.changed(stages=stages, graphs=manifest.graphs | {"teacher": graph})
     return Bundle(changed.manifest, bundle.files | files)
 

@@ -12,7 +12,7 @@ from toolkit.runtime.batching import Batcher
 from toolkit.runtime.bundle import Bundle
 from toolkit.runtime.bundle.manifest import StageSpec
 from toolkit.runtime.core.kernel import Router
-from toolkit.runtime.errors import InputError
+from toolkit.runtime.errors import BundleError, InputError
 from toolkit.runtime.prediction import Explanation, Prediction
 from toolkit.runtime.question import Item
 from toolkit.runtime.stages import Stages
@@ -44,9 +44,13 @@ class Classifier:
 
     def _plan(self) -> None:
         plans = plans_of(self.bundle.manifest.stages)
-        self._routers = {
-            name: router_for(self.stages.by_name, plan, self.labels) for name, plan in plans.items()
-        }
+        try:
+            self._routers = {
+                name: router_for(self.stages.by_name, plan, self.labels, self.stages.strangeness)
+                for name, plan in plans.items()
+            }
+        except ValueError as error:
+            raise BundleError(f"The bundle's manifest is damaged: {error}.") from error
 
     def with_stages(self, stages: Sequence[StageSpec]) -> "Classifier":
         """A view with other thresholds or weights, on this classifier's backend."""

@@ -4,24 +4,27 @@ from array import array
 from collections.abc import Sequence
 from itertools import chain, pairwise
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from msgspec import Struct
 
 
 class Prediction(Struct, frozen=True, gc=False):
-    """One text's answer. `confidence` is the calibrated probability of `label`."""
+    """One text's answer. `label` is always the likeliest, and `confidence` its calibrated probability."""
 
     label: str
     confidence: float
+    labels: tuple[str, ...]  # those to act on, best first; none if the model abstains
+    reason: Literal["empty", "unfamiliar", "unsure"] | None  # why it abstains
     stage: str
     tokens_read: int  # by the reader, re-reads counted; 0 if the gate answered
     tokens_total: int
     classes: tuple[str, ...]  # every label that it could have had
     packed: bytes  # their probabilities as doubles: a list of many would take longer than the gate does
 
-    FIELDS = ("label", "confidence", "scores", "stage", "tokens_read", "tokens_total")  # those of `to_dict`
+    # Those of `to_dict`.
+    FIELDS = ("label", "confidence", "scores", "stage", "tokens_read", "tokens_total", "labels", "reason")
 
     def __repr__(self) -> str:
         return f"Prediction({', '.join(f'{name}={value!r}' for name, value in self.to_dict().items())})"
@@ -39,8 +42,15 @@ class Prediction(Struct, frozen=True, gc=False):
         """The `k` likeliest labels with their probabilities, best first."""
         return sorted(self.scores.items(), key=lambda pair: -pair[1])[:k]
 
+    def verdict(self) -> str:
+        """For people: the labels to act on, or else why there are none."""
+        if self.labels:
+            return ", ".join(f"{label} ({self.scores[label]:.1%})" for label in self.labels)
+        why = f"Abstains ({self.reason})" if self.reason else "No label"
+        return f"{why}; the likeliest is {self.label} ({self.confidence:.1%})"
+
     def to_dict(self) -> dict[str, Any]:
-        return {field: getattr(self, field) for field in self.FIELDS}
+        return {field: getattr(self, field) for field in self.FIELDS} | {"labels": list(self.labels)}
 
 
 def probabilities_of(predictions: Sequence[Prediction]) -> np.ndarray:

@@ -23,6 +23,7 @@ KINDS = {
     "sentences": {"unit": "sentence"},
     "characters": _LIMITS | {"unit": "character", "reader": "jump"},
     "decision": {"preset": "sst2", "strategy": "decision"},
+    "several": _LIMITS,
     "cloze": {"preset": "cbt-ne", "rollouts": 2},
 }
 WORDS = " ".join(generate_sample(40, seed=9).texts).replace(".", "").replace(",", "").split()
@@ -87,7 +88,21 @@ def stems(count, endings):
     return Dataset([f"the {word} {text_of(2, rng.random())}" for word in words], labels)
 
 
+def tagged(count, seed=0):
+    """Tickets with two labels, one or none."""
+    rng, sample = random.Random(seed), generate_sample(2 * count, seed)
+    pairs = list(zip(sample.texts, sample.labels, strict=True))
+    rows = [pairs[2 * row : 2 * row + rng.choice([0, 1, 1, 1, 2])] for row in range(count)]
+    texts = [
+        " ".join(text for text, _ in row) or f"thank you, and best wishes from room {at}"
+        for at, row in enumerate(rows)
+    ]
+    return Dataset(texts, [sorted({label for _, label in row}) for row in rows])
+
+
 def examples_for(kind):
+    if kind == "several":
+        return tagged(300)
     return questions(150) if kind == "cloze" else generate_sample(300, seed=0)
 
 

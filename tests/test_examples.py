@@ -24,9 +24,12 @@ def example(name):
 
 def test_the_app_routes_clear_tickets_and_leaves_the_rest_to_a_person():
     done = python(
-        ROOT / "examples" / "app.py", BUNDLE, "I need help with the invoice as soon as possible.", "Hello?"
+        ROOT / "examples" / "app.py", BUNDLE, "I need help with the invoice as soon as possible.", " "
     )
-    assert ["'billing'" in done.stdout.splitlines()[0], "'a person'" in done.stdout.splitlines()[1]] == [
+    assert [
+        "'billing'" in done.stdout.splitlines()[0],
+        "a person (empty)" in done.stdout.splitlines()[1],
+    ] == [
         True,
         True,
     ]

@@ -22,7 +22,7 @@ def key_of(ngram):
 
 def router_of(gate):
     labels = tuple(map(str, range(len(gate.spec.bias))))
-    return router_for({"gate": SimpleNamespace(scorer=gate.scorer)}, [StageSpec(name="gate")], labels)
+    return router_for({"gate": SimpleNamespace(scorer=gate.scorer)}, [StageSpec(name="gate")], labels, None)
 
 
 class TinyGate:

@@ -1,7 +1,8 @@
 """The toolkit as a scikit-learn classifier of raw texts."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,14 +10,16 @@ import numpy as np
 
 from toolkit.data import Dataset
 from toolkit.export import export
-from toolkit.runtime import Classifier, InputError
+from toolkit.runtime import Classifier, InputError, Prediction
 from toolkit.runtime.bundle.manifest import Precision
 from toolkit.runtime.errors import needs_extra
 from toolkit.training import train
 
 with needs_extra("tools"):
+    import scipy.sparse
     from sklearn.base import BaseEstimator, ClassifierMixin
-    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.preprocessing import MultiLabelBinarizer
+    from sklearn.utils.multiclass import check_classification_targets, type_of_target
     from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 
@@ -28,6 +31,11 @@ def _texts(X: Iterable[str]) -> list[str]:
     if column.ndim != 1 and column.shape[1:] != (1,):
         raise InputError(f"X must be one column of texts, but its shape is {column.shape}.")
     return column.ravel().tolist()
+
+
+def _is_indicator(rows: Iterable[Any]) -> bool:
+    """Whether lists are the rows of a matrix of 0 and 1, and not each text's labels."""
+    return len(set(map(len, rows))) == 1 and all(value in (0, 1) for row in rows for value in row)
 
 
 class ShuttleClassifier(ClassifierMixin, BaseEstimator):
@@ -53,10 +61,7 @@ class ShuttleClassifier(ClassifierMixin, BaseEstimator):
         self.options = options
 
     def fit(self, X: Iterable[str], y: Iterable[Any]) -> "ShuttleClassifier":
-        labels = column_or_1d(y)
-        check_classification_targets(labels)
-        self.classes_, places = np.unique(labels, return_inverse=True)
-        names, weights = [str(label) for label in self.classes_], self.class_weight
+        labels, weights = self._labels(y), self.class_weight
         if isinstance(weights, dict):
             weights = {str(label): weight for label, weight in weights.items()}
         settings: dict[str, Any] = {
@@ -67,19 +72,39 @@ class ShuttleClassifier(ClassifierMixin, BaseEstimator):
         }
         with tempfile.TemporaryDirectory() as folder:
             run, bundle = Path(folder, "run"), Path(folder, "bundle")
-            train(
-                Dataset(_texts(X), [names[place] for place in places]), run, **settings | (self.options or {})
-            )
+            train(Dataset(_texts(X), labels), run, **settings | (self.options or {}))
             export(run, bundle, precision=cast(Precision, str(self.precision)))
             self.classifier_ = Classifier.load(bundle)
         return self
 
-    def predict_proba(self, X: Iterable[str]) -> np.ndarray:
+    def _labels(self, y: Iterable[Any]) -> list[Any]:
+        """Sets `classes_`. Several labels a text come as scikit-learn's matrix of 0 and 1, or as lists."""
+        given: Any = y if hasattr(y, "shape") else list(y)
+        lists = isinstance(given, list) or np.ndim(given) == 1
+        lists = lists and all(isinstance(own, list | tuple | set | frozenset) for own in given)
+        if lists and not _is_indicator(given):
+            self.classes_ = MultiLabelBinarizer().fit(given).classes_
+            return [list(map(str, own)) for own in given]
+        if type_of_target(given) == "multilabel-indicator":
+            rows = scipy.sparse.lil_matrix(given if scipy.sparse.issparse(given) else np.asarray(given))
+            self.classes_ = np.arange(rows.shape[1])
+            return [list(map(str, own)) for own in rows.rows]
+        check_classification_targets(labels := column_or_1d(given))
+        self.classes_, places = np.unique(labels, return_inverse=True)
+        return [str(self.classes_[place]) for place in places]
+
+    def _by_class(self, X: Iterable[str], figure: Callable[[Prediction], Mapping[str, float]]) -> np.ndarray:
+        """[text, class]. A column of a matrix in which no row had a 1 stays 0."""
         check_is_fitted(self)
-        rows = [prediction.probabilities for prediction in self.classifier_.predict_batch(_texts(X))]
-        columns = [self.classifier_.labels.index(str(label)) for label in self.classes_]
-        return np.array(rows).reshape(-1, len(columns))[:, columns]
+        names, found = list(map(str, self.classes_)), map(figure, self.classifier_.predict_batch(_texts(X)))
+        return np.array([[own.get(name, 0) for name in names] for own in found]).reshape(-1, len(names))
+
+    def predict_proba(self, X: Iterable[str]) -> np.ndarray:
+        return self._by_class(X, attrgetter("scores"))
 
     def predict(self, X: Iterable[str]) -> np.ndarray:
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        """With several labels a text, a matrix of 0 and 1 with a column for each of `classes_`."""
+        check_is_fitted(self)
+        if self.classifier_.bundle.manifest.multi_label:
+            return self._by_class(X, lambda prediction: dict.fromkeys(prediction.labels, 1))
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]

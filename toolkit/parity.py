@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from toolkit.data.examples import Source
+from toolkit.data.source import LabelColumn
 from toolkit.evaluation import ParityReport, Reference, compare
 from toolkit.runtime import BundleError, Classifier, InputError
 from toolkit.runtime.bundle import store
@@ -19,7 +20,7 @@ def check_parity(
     backend: str | None = None,
     threads: int = 1,
     text_columns: Sequence[str] = (),
-    label_column: str | None = None,
+    label_column: LabelColumn = None,
     progress: Progress | None = None,
 ) -> ParityReport:
     if not Path(source).exists():

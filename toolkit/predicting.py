@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from toolkit import data
+from toolkit.data.examples import columns_of
 from toolkit.data.outputs import check_output, has_results
 from toolkit.data.results import row_type
 from toolkit.data.source import STANDARD_INPUT, Place
@@ -76,7 +77,7 @@ def _chunks(
         questions = data.read_questions(source)
         yield data.Chunk([question.query for question in questions]), questions
     else:
-        remembered = data.Columns(manifest.text_columns, manifest.label_column)
+        remembered = columns_of(manifest)
         for chunk in data.read_records(source, text_columns, remembered=remembered, chunk_rows=_CHUNK_ROWS):
             yield chunk, chunk.texts
 

@@ -76,6 +76,19 @@ class StageSpec(Struct, frozen=True, kw_only=True):
     mix: tuple[Weight, ...] = (1.0,)  # weights of the logits of every stage so far, in the cascade
     rule: Literal["confidence", "decision"] = "confidence"
     threshold: Weight = 0.0  # answer here if the rule's certainty is at least this
+    # With several labels a text, one number for each label:
+    offsets: tuple[Weight, ...] = ()  # added to the mixed logits
+    own_offsets: tuple[Weight, ...] = ()  # and to the stage's own
+    cutoffs: tuple[Annotated[float, Meta(gt=0, lt=1)], ...] = ()  # the probability from which it is given
+    assurance: tuple[
+        Weight, ...
+    ] = ()  # weights of the signs, then an intercept; it abstains if their sum is below 0
+
+    def alone(self) -> "StageSpec":
+        """For the stage's own answer."""
+        return StageSpec(
+            name=self.name, mix=(self.sharpness,), offsets=self.own_offsets, cutoffs=self.cutoffs
+        )
 
 
 class CalibrationRecord(Struct, frozen=True, kw_only=True):
@@ -89,6 +102,9 @@ class CalibrationRecord(Struct, frozen=True, kw_only=True):
     accuracy: float | None  # on those rows; None if they had no labels
     stage_share: dict[str, float]
     notes: tuple[str, ...] = ()
+    min_precision: float | None = None  # goals for abstaining, which a later calibration keeps
+    min_coverage: float | None = None
+    out_of_scope_rows: Count = 0
 
 
 class Pruning(Struct, frozen=True, kw_only=True):
@@ -106,7 +122,8 @@ class Manifest(Index, frozen=True, kw_only=True):
     task: Task
     labels: tuple[str, ...]
     text_columns: tuple[str, ...]
-    label_column: str | None
+    label_column: str | tuple[str, ...] | None  # several are one for each label
+    label_separator: str | None = None
     target: Target
     precision: Precision
     gate: GateSpec | None
@@ -119,6 +136,10 @@ class Manifest(Index, frozen=True, kw_only=True):
     class_shares: tuple[Annotated[float, Meta(ge=0, le=1)], ...] = ()  # of the training rows, roughly
     calibration: CalibrationRecord | None = None
     pruning: Pruning | None = None
+
+    @property
+    def multi_label(self) -> bool:
+        return bool(self.stages[0].cutoffs)
 
     @property
     def passes(self) -> tuple[PassSpec, ...]:
@@ -147,6 +168,11 @@ class Manifest(Index, frozen=True, kw_only=True):
             "a bundle for a GPU has no reader": self.target == "gpu" and not self.reader,
             "a stage has the wrong number of mixing weights": any(
                 len(stage.mix) != position + 1 for position, stage in enumerate(self.stages)
+            ),
+            "the cutoffs and the labels disagree": any(
+                len(numbers) != len(self.labels) * self.multi_label
+                for stage in self.stages
+                for numbers in (stage.offsets, stage.own_offsets, stage.cutoffs)
             ),
             "the class weights and the labels disagree": len(self.class_weights) not in (0, len(self.labels)),
             "the labels and the graphs disagree": self.task == "classify"

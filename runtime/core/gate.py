@@ -29,6 +29,7 @@ class GateSpec(Struct, frozen=True, kw_only=True):
     groups: Count = 0  # its multipliers
     entries: Count = 0  # weights in a sparse table; 0 if every slot has a weight for every class
     check_bits: Literal[0, 32] = 0  # with none, every key counts, in the slot of its low bits
+    multi_label: bool = False
     subwords: bool = False
     spelt_words: Count = 0  # known words that a misspelt one can be taken for
     spelling_buckets: Count = 0
@@ -37,8 +38,8 @@ class GateSpec(Struct, frozen=True, kw_only=True):
 
     @property
     def columns(self) -> int:
-        """Two classes need only the difference of their scores."""
-        return 1 if len(self.bias) == 2 else len(self.bias)
+        """Two classes that exclude each other need only the difference of their scores."""
+        return 1 if len(self.bias) == 2 and not self.multi_label else len(self.bias)
 
     def layout(self) -> dict[str, tuple[str, tuple[int, ...]]]:
         """The type and shape of each array, in the order in which they open `weights.bin`."""

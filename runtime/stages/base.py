@@ -1,6 +1,6 @@
 """What the gate, the reader and the teacher have in common: texts in, scores out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -36,6 +36,14 @@ class Scored(NamedTuple):
     @property
     def scores(self) -> StageScores:
         return StageScores(self.logits, self.trust)
+
+
+# [text, 3]: whether nothing in it is known, and the shares of its words and of its longer n-grams that are not.
+Strangeness = Callable[[list[Item]], np.ndarray]
+
+
+def nothing_strange(items: list[Item]) -> np.ndarray:
+    return np.zeros((len(items), 3))
 
 
 class Stage(Protocol):

@@ -1,5 +1,6 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -16,10 +17,23 @@ from toolkit.runtime import Bundle, InputError
 from toolkit.runtime.bundle.manifest import StageSpec
 from toolkit.runtime.bundle.reference import reference_beside
 from toolkit.runtime.errors import CheckFailedError
-from toolkit.runtime.stages.base import StageScores
-from toolkit.runtime.stages.cascade import route_scored
+from toolkit.runtime.prediction import probabilities_of
+from toolkit.runtime.stages.base import Scored, StageScores, nothing_strange
+from toolkit.runtime.stages.cascade import router_for
 
 STAGES = [StageSpec(name="gate"), StageSpec(name="reader")]
+
+
+def route_scored(specs, scores):
+    """The core's cascade over scores that every stage has already given."""
+    (rows, classes), names = scores[0].logits.shape, [spec.name for spec in specs]
+    stages = {
+        name: SimpleNamespace(score=lambda items, own=own: Scored(own.logits[items], [1] * len(items)))
+        for name, own in zip(names, scores, strict=True)
+    }
+    answers = router_for(stages, specs, ("",) * classes, nothing_strange).classify(list(range(rows)))
+    stage = np.array([names.index(answer.stage) for answer in answers])
+    return SimpleNamespace(probabilities=probabilities_of(answers), stage=stage)
 
 
 def simulate(rows, seed, strengths=(1.0, 1.3), shares=(0.5, 0.5)):

@@ -178,7 +178,7 @@ def test_the_report_stands_alone_and_shows_users_text_only_when_asked_and_escape
         assert not page.tags & {"script", "iframe"} and ("mark" in page.tags) == (
             "alert" in page.text
         ) == bool(samples)
-        assert len(page.sources) == 6 and all(source.startswith("data:") for source in page.sources)
+        assert len(page.sources) == 7 and all(source.startswith("data:") for source in page.sources)
 
 
 def test_sweep_tries_every_pair(cli, data):

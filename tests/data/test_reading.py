@@ -125,16 +125,13 @@ def test_one_accent_is_enough_wherever_it_is(write, text, encoding, rows_before)
         ("a.csv", "text,label\na,x\n\nb,\n", "row 4 has no label"),
         ("a.csv", "text,label\na,Bug\nb,bug \n", r"'Bug' \(row 2\) and 'bug ' \(row 3\)"),
         ("a.csv", "text,label\na,bug\nb,ｂｕｇ\n", "differ only by"),
-        ("a.csv", "text,label\na,x\nb,y\nc,x|y\n", "row 4 has several labels"),
-        ("a.jsonl", '{"text": "a", "label": ["x", "y"]}', "row 1 has several labels"),
-        ("a.txt", "__label__x a\n__label__x __label__y b", "row 2 has several labels"),
+        ("a.csv", "text,label\na,x\nb,y\nc,x|y\n", "row 4 has several labels .* add --label-separator '\\|'"),
         ("a.jsonl", '{"text": "a", "label": "x"}\n{"label": "x"}', "row 2 has no 'text' field"),
         ("a.jsonl", '{"text": ["a"], "label": "x"}', "row 1 has something other than text"),
         ("a.csv", "text,label\na, b,x\n", "row 2 has 3 cell"),
         ("a.csv", 'text,label\na,x\n"b,x\nc,y\n', "row 3 has an unbalanced quote"),
         ("a.csv", "text,label\na,1\nb,0\nc,1.0\n", r"'1' \(row 2\) and '1.0' \(row 4\) are one number"),
         ("a.csv", "id,text,label\n1,a,x\n2,b,y\n3,c,x#y\n", "row 4 has several labels"),
-        ("a.txt", "__label__x__label__y a\n__label__x b", "row 1 has several labels"),
         ("a.txt", "__label__x a\n__label__x,Late parcel", "row 2 has a comma in its label"),
         ("a.json", '{\n"rows": [{"text": "a"}\n', "neither JSON nor JSON Lines"),
         ("a.json", '["a", "b"]', "valid JSON, but its rows are not objects"),
@@ -270,7 +267,7 @@ def test_rows_that_a_labelling_tool_gave_no_label_are_left_out_and_named(write):
         assert (data.texts, data.labels, read_texts(path)) == (["a", "d"], ["x", "y"], list("abcd"))
         assert note in data.notes[0]
     assert read_labelled(path, label_column="answer").labels == ["accept", "reject", "ignore", "accept"]
-    with pytest.raises(InputError, match="row 1 has several labels"):
+    with pytest.raises(InputError, match="row 1 has annotations that disagree"):
         read_labelled(write("a.json", json.dumps([task("a", "x", "y")])))
 
 

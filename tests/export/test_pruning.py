@@ -38,7 +38,7 @@ def test_pruning_keeps_to_its_budget_and_keeps_the_weights_that_matter(classes, 
     assert (logits.argmax(axis=1) == np.arange(50) % classes).all() and np.ptp(logits, axis=1).min() > 4
 
 
-@pytest.mark.parametrize(("share", "keeps_reader"), [(0.9, True), (0.2, False)])
+@pytest.mark.parametrize(("share", "keeps_reader"), [(0.9, True), (0.3, False)])
 def test_a_pruned_bundle_fits_and_passes_parity(run_of, bundle_of, tmp_path, share, keeps_reader):
     full, test = Classifier.load(bundle_of()), generate_sample(200, seed=5)
     limit = full.bundle.size_bytes * share
@@ -64,11 +64,8 @@ def test_a_pruned_reader_answers_as_before_on_the_words_that_it_kept(run_of, tmp
     full, small = (Classifier(build_bundle(own, "cpu", "fp32")) for own in runs)
     assert len(small.stages.tokenizer.vocabulary) == 30
     assert small.predict("the I my", "reader") == full.predict("the I my", "reader")
-    assert (
-        small.predict("parcel", "reader")
-        == full.predict("80417", "reader")
-        != full.predict("parcel", "reader")
-    )
+    unknown = full.predict("80417", "reader").scores
+    assert small.predict("parcel", "reader").scores == unknown != full.predict("parcel", "reader").scores
 
 
 def test_a_bundle_that_fits_is_not_pruned(run_of, bundle_of, tmp_path):

@@ -197,6 +197,20 @@ def test_a_taught_gate_can_ship_without_a_reader(wise_encoder, tmp_path):
     assert evaluate(Classifier.load(tmp_path / "bundle"), reviews(100, 4)).accuracy > 0.9
 
 
+def test_an_encoder_teaches_several_labels(wise_encoder, tmp_path):
+    def tagged(count, seed, words):
+        sample = reviews(count, seed, words)
+        texts = [
+            f"{text} {sample.texts[row - 1]}" if row % 2 else text for row, text in enumerate(sample.texts)
+        ]
+        return Dataset(texts, [[stem for stem in ("good", "bad") if stem in text] for text in texts])
+
+    assert train(tagged(300, 3, 3), tmp_path / "run", teacher=wise_encoder, **TINY).taught
+    export(tmp_path / "run", tmp_path / "bundle", with_teacher=True)
+    for stage in ("gate", "teacher"):
+        assert evaluate(Classifier.load(tmp_path / "bundle"), tagged(100, 4, 12), stage=stage).micro_f1 > 0.8
+
+
 def test_labels_that_cannot_be_matched_are_refused(classifier_folder, run_of, tmp_path):
     with pytest.raises(
         InputError, match="no output for the label 'account'; its labels are NEGATIVE, POSITIVE"

@@ -126,7 +126,7 @@ def test_a_class_of_one_row_in_a_hundred_is_found_and_reported_first(cli, tmp_pa
     for option in (["--class-weight", "none"], ["--force"]):
         done = cli("train", tmp_path / "train.csv", "--out", tmp_path / "run", "--reader", "none", *option)
         assert done.stdout.splitlines()[1].startswith("Macro F1") and "'rare'" in done.stdout
-        export(tmp_path / "run", tmp_path / "bundle")
+        export(tmp_path / "run", tmp_path / "bundle", force=True)
         found = json.loads(cli("eval", tmp_path / "bundle", tmp_path / "test.csv", "--json").stdout)
         recalls.append(found["per_class"]["rare"]["recall"])
     assert recalls[0] < 0.4 < 0.6 < recalls[1]

@@ -36,6 +36,11 @@ def _describe_evaluation(report: "EvalReport") -> None:
         describe_skew(report.per_class)
     accuracy = with_interval(report.accuracy, report.accuracy_interval, 2)
     say(f"Accuracy {accuracy} on {report.rows:,} rows ({report.stage}, backend {report.backend}).")
+    if report.multi_label:
+        say(f"That counts exact matches of all a text's labels. Micro F1 {report.micro_f1:.3f}.")
+    reasons = ", ".join(f"{reason} {rows:,}" for reason, rows in report.abstained.items())
+    precision = "no label was given" if report.precision is None else f"precision {report.precision:.2%}"
+    say(f"Coverage {report.coverage:.2%}, and {precision}." + f" Abstained: {reasons}." * bool(reasons))
     say(f"Answered by: {shares(report.stage_share)}. Tokens read: {report.read_fraction:.1%}.")
     say(f"Calibration error {report.calibration_error:.3f}.")
     if report.macro_f1 is not None:
@@ -66,6 +71,7 @@ def evaluate(
     no_header: o.NoHeader = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
+    label_separator: o.LabelSeparator = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Measure accuracy, overall and for each class."""
@@ -76,7 +82,7 @@ def evaluate(
     with Classifier.load(bundle, backend, threads, R=R, N=N) as classifier:
         report = evaluation.evaluate(
             classifier,
-            DataFile(data, encoding, no_header),
+            DataFile(data, encoding, no_header, label_separator),
             stage=stage,
             text_columns=text_columns or (),
             label_column=label_column,
@@ -113,6 +119,7 @@ def sweep(
     no_header: o.NoHeader = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
+    label_separator: o.LabelSeparator = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Tabulate accuracy against latency for several R and N, without retraining."""
@@ -121,7 +128,7 @@ def sweep(
 
     report = run_sweep(
         bundle,
-        DataFile(data, encoding, no_header),
+        DataFile(data, encoding, no_header, label_separator),
         R=R or (),
         N=N or (),
         stage=stage,
@@ -181,6 +188,7 @@ def analyse(
     no_header: o.NoHeader = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
+    label_separator: o.LabelSeparator = None,
     as_json: o.AsJson = False,
 ) -> None:
     """The papers' analyses: how the reader shuttles, and when reading beats skimming."""
@@ -191,7 +199,7 @@ def analyse(
     from toolkit.runtime import Classifier
 
     with Classifier.load(bundle, backend, threads, R=R, N=N) as classifier:
-        manifest, source = classifier.bundle.manifest, DataFile(data, encoding, no_header)
+        manifest, source = classifier.bundle.manifest, DataFile(data, encoding, no_header, label_separator)
         examples = sample_of(
             read_examples(
                 source, manifest, text_columns or (), label_column, "optional", terminal.progress()

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from toolkit.export import ExportReport
     from toolkit.training import TrainReport
 
-_NOT_SETTINGS = ("as_json", "encoding", "no_header")
+_NOT_SETTINGS = ("as_json", "encoding", "no_header", "label_separator")
 
 
 def _describe_training(report: "TrainReport") -> None:
@@ -36,6 +36,8 @@ def _describe_training(report: "TrainReport") -> None:
         f"Accuracy {with_interval(report.held_out_accuracy['cascade'], report.accuracy_interval)} "
         f"on {report.held_out_rows:,} {kind} rows. Each stage alone: {shares(stages)}."
     )
+    if report.multi_label:
+        say(f"That counts exact matches of all a text's labels. Micro F1 {report.micro_f1:.3f}.")
     say(" ".join([f"Answered by: {shares(report.stage_share)}.", *report.notes]))
 
 
@@ -114,6 +116,7 @@ def train(
     no_header: o.NoHeader = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
+    label_separator: o.LabelSeparator = None,
     force: o.Force = False,
     as_json: o.AsJson = False,
 ) -> None:
@@ -125,8 +128,8 @@ def train(
         name: value for name, value in context.params.items() if name not in (*_NOT_SETTINGS, "class_weight")
     }
     settings |= {
-        "data": DataFile(data, encoding, no_header),
-        "dev": dev and DataFile(dev, encoding, no_header),
+        "data": DataFile(data, encoding, no_header, label_separator),
+        "dev": dev and DataFile(dev, encoding, no_header, label_separator),
     }
     report = training.train(
         **settings, class_weights=_class_weights(class_weight), progress=terminal.progress()
@@ -208,6 +211,7 @@ def parity(
     no_header: o.NoHeader = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
+    label_separator: o.LabelSeparator = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Compare a bundle with PyTorch. Exits 1 if they differ."""
@@ -217,7 +221,7 @@ def parity(
     report = check_parity(
         source,
         bundle,
-        None if data is None else DataFile(data, encoding, no_header),
+        None if data is None else DataFile(data, encoding, no_header, label_separator),
         backend=backend,
         threads=threads,
         text_columns=text_columns or (),
@@ -235,6 +239,15 @@ def _describe_calibration(report: "CalibrationReport") -> None:
     measure = "Accuracy" if report.labelled else "Without labels, agreement with the last stage"
     say(f"{measure}: {report.accuracy:.2%}; the best setting gives {report.best_accuracy:.2%}.")
     say(" ".join([f"Answered by: {shares(report.stage_share)}.", *report.notes]))
+    if report.coverage is not None:
+        figures = {
+            "coverage": report.coverage,
+            "precision": report.precision,
+            "out-of-scope texts refused": report.out_of_scope_refused,
+        }
+        say(
+            f"With abstaining, on these rows: {shares({name: x for name, x in figures.items() if x is not None})}."
+        )
     if report.latency_ms is not None:
         say(f"Measured latency: {report.latency_ms:.4g} ms a text.")
 
@@ -250,6 +263,15 @@ def calibrate(
     guarantee: Annotated[
         float | None, Option(help="The probability with which --max-drop must hold.")
     ] = None,
+    min_precision: Annotated[
+        float | None, Option(help="Abstain as needed for this share of the labels given to be right.")
+    ] = None,
+    min_coverage: Annotated[
+        float | None, Option(help="Abstain on the most doubtful texts, but answer this share.")
+    ] = None,
+    out_of_scope: Annotated[
+        str | None, Option(metavar="DATA", help="Texts that should get no label.")
+    ] = None,
     out: Annotated[Path | None, Option(help="Write here and leave BUNDLE as it is.")] = None,
     batch_size: o.BatchSize = 1,
     backend: o.Backend = None,
@@ -258,15 +280,17 @@ def calibrate(
     no_header: o.NoHeader = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
+    label_separator: o.LabelSeparator = None,
     force: o.Force = False,
     as_json: o.AsJson = False,
 ) -> None:
-    """Reset a bundle's thresholds for your data and device. Exits 1 if a budget cannot be met."""
+    """Reset a bundle's thresholds for your data and device. Exits 1 if a goal cannot be met."""
     from toolkit.calib import recalibrate
     from toolkit.data import DataFile
 
     settings = {name: value for name, value in context.params.items() if name not in _NOT_SETTINGS}
-    settings["data"] = DataFile(data, encoding, no_header)
+    settings["data"] = DataFile(data, encoding, no_header, label_separator)
+    settings["out_of_scope"] = out_of_scope and DataFile(out_of_scope, encoding, no_header)
     show(recalibrate.calibrate(**settings, progress=terminal.progress()), as_json, _describe_calibration)
 
 

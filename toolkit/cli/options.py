@@ -26,7 +26,13 @@ NoHeader = Annotated[
     bool, Option("--no-header", help="The first row is data. Give columns by number, from 1.")
 ]
 TextColumns = Annotated[list[str] | None, Option("--text-column", help="Repeat it to join several columns.")]
-LabelColumn = Annotated[str | None, Option(help="Found by its usual names if not given.")]
+LabelColumn = Annotated[
+    list[str] | None,
+    Option(help="Found by its usual names if not given. Repeat it for one 0/1 column a label."),
+]
+LabelSeparator = Annotated[
+    str | None, Option(help="What stands between the labels in a cell that may hold several.")
+]
 Window = Annotated[int | None, Option("-R", help="Units read between shuttles.")]
 Shuttles = Annotated[int | None, Option("-N", help="Shuttles allowed in a text.")]
 BatchSize = Annotated[int, Option(min=1, help="The batch size at which latency is measured.")]

@@ -82,16 +82,13 @@ def _marked(found: "Explanation", colour: bool) -> str:
 
 def describe_explanation(found: "Explanation") -> None:
     answer, reader = found.prediction, found.reader
-    say(f"{answer.label} ({answer.confidence:.1%}), answered by the {answer.stage}.")
+    say(f"{answer.verdict()}, answered by the {answer.stage}.")
     if reader is None:
         say("This bundle has no reader, so there are no windows to show.")
         return
     verb = "would read" if answer.stage == "gate" else "read"
     spans = ", ".join(f"{start}-{end - 1}" for start, end in found.windows) or "none"
-    say(
-        f"The reader {verb} tokens {spans} of {reader.tokens_total}; "
-        f"alone, it says {reader.label} ({reader.confidence:.1%})."
-    )
+    say(f"The reader {verb} tokens {spans} of {reader.tokens_total}; alone, it gives: {reader.verdict()}.")
     say(_marked(found, colour=sys.stdout.isatty()), checked=True)
 
 

@@ -105,6 +105,7 @@ def profile(
     no_header: o.NoHeader = False,
     text_columns: o.TextColumns = None,
     label_column: o.LabelColumn = None,
+    label_separator: o.LabelSeparator = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Measure latency, throughput and memory on this device."""
@@ -115,7 +116,7 @@ def profile(
     from toolkit.profiling.comparison import compare_backends
     from toolkit.runtime import Bundle
 
-    source, progress = DataFile(data, encoding, no_header), terminal.progress()
+    source, progress = DataFile(data, encoding, no_header, label_separator), terminal.progress()
     if report is not None:  # before the timing, not after it
         check_output(report, [source, bundle], has_generator_tag, force)
     examples = read_examples(

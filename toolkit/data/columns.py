@@ -15,7 +15,18 @@ _USUAL = {
         *("text", "body", "message", "content", "description", "sentence", "review", "comment", "tweet"),
         *("document", "utterance", "question", "query", "feedback", "subject", "title", "summary"),
     },
-    "label": {"label", "labels", "class", "category", "target", "intent", "sentiment", "topic", "tag"},
+    "label": {
+        "label",
+        "labels",
+        "class",
+        "category",
+        "target",
+        "intent",
+        "sentiment",
+        "topic",
+        "tag",
+        "tags",
+    },
 }
 
 
@@ -24,7 +35,13 @@ class Columns:
     """The columns that a model was trained on."""
 
     text: tuple[str, ...] = ()
-    label: str | None = None
+    label: str | tuple[str, ...] | None = None  # several are one for each label
+    label_separator: str | None = None
+    multi_label: bool | None = None  # None to go by the rows
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return (self.label,) if isinstance(self.label, str) else self.label or ()
 
 
 def listing(names: Iterable[object]) -> str:
@@ -97,38 +114,34 @@ class Wanted:
 
     def by_number(self, names: Sequence[str], evident: Columns) -> "Wanted":
         """For a table without a header: the columns that were asked for, or else the evident ones, by our names."""
-        text = self.asked.text or tuple(number for number in evident.text if number != self.asked.label)
-        label = self.asked.label or (None if evident.label in text else evident.label)
+        text = self.asked.text or tuple(number for number in evident.text if number not in self.asked.labels)
+        labels = self.asked.labels or tuple(number for number in evident.labels if number not in text)
         named = {str(number): name for number, name in enumerate(names, 1)}
-        if not text or (self.needs_labels and not label) or not {*text, label or "1"} <= named.keys():
+        if not text or (self.needs_labels and not labels) or not {*text, *labels} <= named.keys():
             raise InputError(
                 f"its first row is data, not a header, so give the columns by number, from 1 to {len(names)}, as in "
                 "--no-header --text-column 2 --label-column 1."
             )
-        return Wanted(
-            Columns(tuple(named[n] for n in text), label and named[label]), Columns(), self.needs_labels
-        )
-
-    def _label_names(self) -> tuple[list[str], list[str]]:
-        asked, remembered = self.asked.label, self.remembered.label
-        return [asked] if asked else [], [remembered] if remembered else []
+        columns = Columns(tuple(named[n] for n in text), tuple(named[n] for n in labels))
+        return Wanted(columns, Columns(), self.needs_labels)
 
     def text(self, header: Sequence[str]) -> list[str]:
-        if self.asked.label and not self.asked.text:
-            header = [column for column in header if column not in _named(self.asked.label, header)]
+        if not self.asked.text:
+            taken = [column for name in self.asked.labels for column in _named(name, header)]
+            header = [column for column in header if column not in taken]
         if found := _choose("text", self.asked.text, self.remembered.text, header):
             return found
         raise no_column("text", header)
 
-    def label(self, header: Sequence[str], text: Sequence[str]) -> str | None:
-        if self.asked.label and _named(self.asked.label, text):
-            raise InputError(f"{self.asked.label!r} cannot be both a text column and the label column.")
-        found = _choose("label", *self._label_names(), [column for column in header if column not in text])
-        return found[0] if found else None
+    def labels(self, header: Sequence[str], text: Sequence[str]) -> list[str]:
+        if both := [name for name in self.asked.labels if _named(name, text)]:
+            raise InputError(f"{both[0]!r} cannot be both a text column and the label column.")
+        others = [column for column in header if column not in text]
+        return _choose("label", self.asked.labels, self.remembered.labels, others)
 
     def _given(self, role: str) -> list[str]:
-        asked, remembered = self._label_names()
-        return [*self.asked.text, *self.remembered.text] if role == "text" else [*asked, *remembered]
+        both = (self.asked, self.remembered)
+        return [name for columns in both for name in (columns.text if role == "text" else columns.labels)]
 
     def roles_in(self, row: Sequence[str]) -> int:
         """How many of text and label this row would name, were it the header."""
@@ -145,7 +158,7 @@ class Wanted:
     def plain_roles_in(self, row: Sequence[str]) -> int:
         """How many it names beyond doubt: as `text` and `label`, or as the model was trained."""
         numbers = [name for name in self.asked.text if name.isdigit() and self._is_name(name, row)]
-        names = [("text", *self.remembered.text, *numbers), ("label", *self._label_names()[1])]
+        names = [("text", *self.remembered.text, *numbers), ("label", *self.remembered.labels)]
         return sum(any(_named(name, row) for name in own) for own in names)
 
     def is_clearly_header(self, row: Sequence[str]) -> bool:

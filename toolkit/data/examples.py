@@ -3,18 +3,20 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
 
 from toolkit import data
 from toolkit.data.decoding import is_decoded
+from toolkit.data.labels import one_each
 from toolkit.data.reading import Labels, read_table
-from toolkit.data.source import Place
+from toolkit.data.source import LabelColumn, Place
 from toolkit.runtime import inputs
 from toolkit.runtime.bundle.manifest import Task
 from toolkit.runtime.errors import BundleError, InputError
+from toolkit.runtime.prediction import Prediction
 from toolkit.runtime.progress import Progress
 from toolkit.runtime.question import Item, Question
 
@@ -33,19 +35,31 @@ def _plain(values: Iterable[object], role: str) -> list[str]:
     return strings
 
 
+def _plain_labels(labels: Iterable[Any]) -> list[Any]:
+    """If any text has a list, tuple, set or array of labels, each gets a list."""
+    labels, several = list(labels), (list, tuple, set, frozenset, np.ndarray)
+    if not any(isinstance(own, several) for own in labels):
+        return _plain(labels, "label")
+    lists = (own if isinstance(own, several) else [own] for own in labels)
+    return [sorted(set(_plain(own, f"label of text {row}"))) for row, own in enumerate(lists)]
+
+
 @dataclass(frozen=True)
 class Examples:
     items: list[Item]
-    labels: list[str] | None
+    labels: list[Any] | None  # as in a `Dataset`
     text_columns: tuple[str, ...] = ()
-    label_column: str | None = None
+    label_column: str | tuple[str, ...] | None = None
     source: str | None = field(default=None, compare=False)  # the file, which no output may replace
+    label_separator: str | None = None
 
     @classmethod
     def of(cls, source: data.Dataset | Sequence[Question]) -> "Examples":
         if isinstance(source, data.Dataset):
-            texts, labels = _plain(source.texts, "text"), _plain(source.labels, "label")
-            return cls(list(texts), labels, source.text_columns, source.label_column)
+            texts, labels = _plain(source.texts, "text"), _plain_labels(source.labels)
+            return cls(
+                list(texts), labels, source.text_columns, source.label_column, None, source.label_separator
+            )
         if not all(isinstance(question, Question) for question in source):
             raise InputError("Data in memory must be a Dataset(texts, labels) or a list of Questions.")
         if any(q.answer is not None and q.answer not in q.candidates for q in source):
@@ -56,6 +70,20 @@ class Examples:
     @property
     def task(self) -> Task:
         return "cloze" if self.items and isinstance(self.items[0], Question) else "classify"
+
+    @property
+    def multi_label(self) -> bool:
+        return self._dataset.multi_label
+
+    def label_sets(self) -> list[list[str]]:
+        return [own if isinstance(own, list) else [own] for own in self.labels or ()]
+
+    def right(self, predictions: Sequence[Prediction]) -> np.ndarray:
+        """Whether each row's likeliest label is its own; with several labels, whether exactly its own are given."""
+        pairs = zip(predictions, self.labels or (), strict=False)
+        return np.array(
+            [set(p.labels) == set(own) if isinstance(own, list) else p.label == own for p, own in pairs], bool
+        )
 
     def __len__(self) -> int:
         return len(self.items)
@@ -78,9 +106,17 @@ class Examples:
         return data.Dataset(list(map(as_text, self.items)), labels, self.text_columns, self.label_column)
 
     def answers(self, classes: Sequence[str]) -> np.ndarray:
-        """Each label's place among the classes, or its question's candidates; -1 if it is not there."""
+        """Each label's place among the classes, or its question's candidates; -1 if it is not there.
+
+        With several labels a text, whether each row has each class.
+        """
         assert self.labels is not None
         places = {label: place for place, label in enumerate(classes)}
+        if self.multi_label:
+            has = np.zeros((len(self), len(classes)), bool)
+            for row, own in zip(has, self.labels, strict=True):
+                row[[places[label] for label in own if label in places]] = True
+            return has
         return np.array(
             [
                 places.get(label, -1) if isinstance(item, str) else item.candidates.index(label)
@@ -90,7 +126,7 @@ class Examples:
         )
 
     def unknown_labels(self, classes: Sequence[str]) -> list[str]:
-        return sorted(set(self.labels or ()) - set(classes)) if classes else []
+        return sorted(self._dataset.label_counts().keys() - set(classes)) if classes and self.labels else []
 
     def to_json(self) -> bytes:
         return msgspec.json.encode(replace(self, source=None))
@@ -114,28 +150,51 @@ class _Trained(Protocol):
     @property
     def text_columns(self) -> tuple[str, ...]: ...
     @property
-    def label_column(self) -> str | None: ...
+    def label_column(self) -> str | tuple[str, ...] | None: ...
+    @property
+    def label_separator(self) -> str | None: ...
+    @property
+    def multi_label(self) -> bool: ...
+
+
+def columns_of(model: _Trained) -> data.Columns:
+    return data.Columns(model.text_columns, model.label_column, model.label_separator, model.multi_label)
+
+
+def _in_form(examples: Examples, multi_label: bool | None) -> Examples:
+    """Rows from memory, with their labels as the model has them."""
+    if examples.labels is None or multi_label in (None, examples.multi_label):
+        return examples
+    if multi_label:
+        return replace(examples, labels=examples.label_sets())
+    return replace(examples, labels=one_each(examples.labels, range(1, len(examples.labels) + 1)))
 
 
 def read_examples(
     source: Source,
     model: _Trained | Task,
     text_columns: Sequence[str] = (),
-    label_column: str | None = None,
+    label_column: LabelColumn = None,
     labels: Labels = "required",
     progress: Progress | None = None,
 ) -> Examples:
     """Rows for a model, from a file or from memory, checked against the runtime's limits."""
     task = model if isinstance(model, str) else model.task
-    remembered = None if isinstance(model, str) else data.Columns(model.text_columns, model.label_column)
+    remembered = None if isinstance(model, str) else columns_of(model)
     if not isinstance(source, Place):
         examples = source if isinstance(source, Examples) else Examples.of(source)
+        examples = _in_form(examples, remembered.multi_label if remembered else None)
     elif task == "cloze":
         examples = replace(Examples.of(data.read_questions(source)), source=str(source))
     else:
         table = read_table(source, text_columns, label_column, remembered, labels)
         examples = Examples(
-            list(table.texts), table.labels or None, table.text_columns, table.label_column, str(source)
+            list(table.texts),
+            table.labels or None,
+            table.text_columns,
+            table.label_column,
+            str(source),
+            table.label_separator,
         )
         for line in table.notes:
             (progress or Progress()).note(line)

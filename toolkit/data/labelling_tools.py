@@ -1,10 +1,12 @@
 """The JSON that labelling tools export, as plain records. doccano's is plain already."""
 
+from itertools import chain
 from typing import Annotated, Any
 
 import msgspec
 
 from toolkit.data.columns import Wanted
+from toolkit.data.labels import Disputed
 
 _PRODIGY_ANSWERS = {"accept": None, "reject": "rejected", "ignore": "skipped"}
 
@@ -41,25 +43,26 @@ def is_label_studio(record: dict[str, Any]) -> bool:
     return _task(record) is not None
 
 
-def _choices(task: _Task) -> dict[str, list[str]]:
-    """What was chosen for each question, by anyone. The answer to a single question is also the `label`."""
-    chosen: dict[str, list[str]] = {}
+def _choices(task: _Task) -> tuple[dict[str, list[str]], set[str]]:
+    """What was chosen for each question, and those on which people disagree. A single one is also the `label`."""
+    answers: dict[str, list[list[str]]] = {}
     for annotation in task.annotations:
         for result in () if annotation.was_cancelled else annotation.result:
             if result.value.choices:
-                chosen[result.from_name] = [
-                    *dict.fromkeys(chosen.get(result.from_name, []) + result.value.choices)
-                ]
-    return chosen | ({"label": next(iter(chosen.values()))} if len(chosen) == 1 else {})
+                answers.setdefault(result.from_name, []).append(result.value.choices)
+    answers |= {"label": next(iter(answers.values()))} if len(answers) == 1 else {}
+    disputed = {name for name, own in answers.items() if len(set(map(frozenset, own))) > 1}
+    return {name: [*dict.fromkeys(chain(*own))] for name, own in answers.items()}, disputed
 
 
 def flattened(objects: list[dict[str, Any]], wanted: Wanted) -> tuple[list[dict[str, Any]], dict[int, str]]:
     """The records, and by position, why some have no label to learn from."""
     records, unlabelled = list(objects), {}
-    answers_count = "answer" not in (wanted.asked.label, wanted.remembered.label)
+    answers_count = "answer" not in (*wanted.asked.labels, *wanted.remembered.labels)
     for at, record in enumerate(objects):
         if "annotations" in record and (task := _task(record)):
-            chosen = _choices(task)
+            found, disputed = _choices(task)
+            chosen = {name: Disputed(own) if name in disputed else own for name, own in found.items()}
             records[at] = ({"id": record["id"]} if "id" in record else {}) | task.data | chosen
             if not chosen:
                 unlabelled[at] = "skipped or not annotated"

@@ -12,11 +12,11 @@ from toolkit.data.json_formats import json_objects
 from toolkit.data.source import DataFile, Place
 from toolkit.runtime.bundle import atomic, store
 from toolkit.runtime.errors import InputError
-from toolkit.runtime.prediction import Prediction
 
 GENERATOR = "shuttle-toolkit"
 GENERATOR_TAG = f'<meta name="generator" content="{GENERATOR}">'
 
+_RESULT_COLUMNS = ("label", "confidence", "scores", "stage", "tokens_read", "tokens_total")
 _LOOKED_AT_BYTES = 64_000_000
 # As it stands at the top of a page, a PNG or an SVG, or near the end of a PDF.
 _TAGGED = re.compile(
@@ -29,7 +29,7 @@ def has_results(path: Path) -> bool:
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         line = file.readline(_LOOKED_AT_BYTES)
     names = json_objects([line])[0][0] or re.split("[,\t]", line.strip())
-    return set(Prediction.FIELDS) <= set(names)
+    return set(_RESULT_COLUMNS) <= set(names)
 
 
 def has_generator_tag(path: Path) -> bool:

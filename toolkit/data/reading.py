@@ -10,8 +10,8 @@ from toolkit.data.columns import Columns, Wanted, listing, no_column
 from toolkit.data.dataset import Dataset
 from toolkit.data.decoding import UNDECODABLE, is_decoded
 from toolkit.data.formats import naming, read_batches
-from toolkit.data.labels import as_label, check_labels
-from toolkit.data.source import DataFile, Place
+from toolkit.data.labels import check_labels, flagged, labels_in, one_each
+from toolkit.data.source import DataFile, LabelColumn, Place
 from toolkit.runtime.errors import InputError
 
 Labels = Literal["required", "optional", "ignored"]
@@ -77,7 +77,7 @@ def _read(
             wanted = wanted if batch.evident is None else wanted.by_number(batch.names, batch.evident)
             names = wanted.text(batch.names) if is_table else ["text"]
             if batch.evident is not None:
-                label = f", and the label {wanted.asked.label}" if wanted.asked.label else ""
+                label = f", and the label {' and '.join(wanted.asked.labels)}" if wanted.asked.label else ""
                 notes.append(f"There is no header: the text is {' and '.join(names)}{label}.")
         for column in batch.columns:
             _refuse_undecoded(column, batch.errors)
@@ -91,7 +91,7 @@ def _problem(batch: Batch, at: int) -> str:
 class _Row(NamedTuple):
     place: int | str
     text: str
-    label: str
+    labels: list[str]
     unlabelled: str | None  # why a labelling tool gave it no label
 
 
@@ -101,40 +101,55 @@ def _labelled(rows: list[_Row], notes: list[str]) -> list[_Row]:
         notes.append(f"Left out {len(places):,} row(s) that were {reason}: {listing(places)}.")
     if not (kept := [row for row in rows if not row.unlabelled]):
         raise InputError(f"every row was {rows[0].unlabelled}, so there is no label to learn.")
-    check_labels([row.label for row in kept], [row.place for row in kept])
     return kept
+
+
+def _labels_of(batch: Batch, names: list[str], separator: str | None) -> Iterable[list[str]]:
+    columns = [
+        [None if at in batch.unlabelled else x for at, x in enumerate(_cells(batch, name))] for name in names
+    ]
+    if len(names) > 1:
+        return map(flagged, zip(*columns, strict=True), batch.rows, repeat(names))
+    return map(labels_in, columns[0], batch.rows, repeat(separator)) if names else repeat([])
+
+
+def _final_labels(rows: list[_Row], found: Columns) -> list[Any]:
+    """A list for each row if the model or any row has several, and otherwise one label."""
+    labels, places = [row.labels for row in rows], [row.place for row in rows]
+    explicit = bool(found.label_separator) or len(found.labels) > 1
+    several = (
+        (explicit or any(len(own) > 1 for own in labels)) if found.multi_label is None else found.multi_label
+    )
+    final = labels if several else one_each(labels, places)
+    check_labels(labels, places, already_cut=explicit)
+    return final
 
 
 def _read_whole(source: Place, wanted: Wanted, *, with_labels: bool) -> Dataset:
     """Every record, or an error. The labels are an empty list if they are not needed and there are none."""
-    file, notes, label_column = DataFile.of(source), list[str](), None
+    file, notes, label_columns = DataFile.of(source), list[str](), list[str]()
+    separator = file.label_separator or wanted.remembered.label_separator
     rows: list[_Row] = []
     with naming(file):
         for batch, chosen, text_columns, texts in _read(file, wanted, notes):
             if batch.errors:
                 raise InputError(_problem(batch, min(batch.errors)))
-            labels: Iterable[str] = repeat("")
             if with_labels and batch.names and len(batch.unlabelled) < len(texts):
-                label_column = label_column or chosen.label(batch.names, text_columns)
-                if wanted.needs_labels and not label_column:
+                label_columns = label_columns or chosen.labels(batch.names, text_columns)
+                if wanted.needs_labels and not label_columns:
                     raise no_column("label", batch.names)
-                cells = _cells(batch, label_column or "")
-                labels = map(
-                    as_label,
-                    (None if at in batch.unlabelled else x for at, x in enumerate(cells)),
-                    batch.rows,
-                )
+            labels = _labels_of(batch, label_columns, separator)
             rows += map(_Row, batch.rows, texts, labels, map(batch.unlabelled.get, range(len(texts))))
         if not rows:
             raise InputError("it has no rows.")
         if wanted.needs_labels and not any(row.text.strip() for row in rows):
             raise InputError(f"every text in {listing(text_columns)} is empty. Choose with --text-column.")
-        has_labels = wanted.needs_labels or any(row.label for row in rows)
-        rows = _labelled(rows, notes) if has_labels else rows
-    columns = (tuple(text_columns), label_column) if batch.has_header else ((), None)
-    return Dataset(
-        [row.text for row in rows], [row.label for row in rows if has_labels], *columns, _told(file, notes)
-    )
+        label = tuple(label_columns) if len(label_columns) > 1 else next(iter(label_columns), None)
+        found, final = Columns(tuple(text_columns), label, separator, wanted.remembered.multi_label), []
+        if wanted.needs_labels or any(row.labels for row in rows):
+            final = _final_labels(rows := _labelled(rows, notes), found)
+    found = found if batch.has_header else Columns()
+    return Dataset([row.text for row in rows], final, found.text, found.label, _told(file, notes), separator)
 
 
 def _told(file: DataFile, notes: list[str]) -> tuple[str, ...]:
@@ -147,7 +162,7 @@ def _told(file: DataFile, notes: list[str]) -> tuple[str, ...]:
 def read_table(
     source: Place,
     text_columns: Sequence[str],
-    label_column: str | None,
+    label_column: LabelColumn,
     remembered: Columns | None,
     labels: Labels,
 ) -> Dataset:
@@ -162,11 +177,11 @@ def read_table(
 
 
 def _wanted(
-    text: Sequence[str], label: str | None, remembered: Columns | None, *, needs_labels: bool = False
+    text: Sequence[str], label: LabelColumn, remembered: Columns | None, *, needs_labels: bool = False
 ) -> Wanted:
     asked = Columns(
         (text,) if isinstance(text, str) else tuple(map(str, text or ())),
-        None if label is None else str(label),
+        tuple(dict.fromkeys(map(str, [label] if isinstance(label, str | int) else label or ()))),
     )
     return Wanted(asked, remembered or Columns(), needs_labels)
 
@@ -174,7 +189,7 @@ def _wanted(
 def read_labelled(
     source: Place,
     text_columns: Sequence[str] = (),
-    label_column: str | None = None,
+    label_column: LabelColumn = None,
     *,
     remembered: Columns | None = None,
 ) -> Dataset:
@@ -185,10 +200,10 @@ def read_labelled(
 def read_maybe_labelled(
     source: Place,
     text_columns: Sequence[str] = (),
-    label_column: str | None = None,
+    label_column: LabelColumn = None,
     *,
     remembered: Columns | None = None,
-) -> tuple[list[str], list[str] | None]:
+) -> tuple[list[str], list[Any] | None]:
     """Read texts, and their labels if the source has any."""
     data = read_table(source, text_columns, label_column, remembered, "optional")
     return data.texts, data.labels or None

@@ -117,4 +117,4 @@ def open_results(path: str | Path | None) -> Iterator[ResultWriter]:
 def write_csv(data: Dataset, path: str | Path) -> None:
     """Write `text` and `label` columns, unescaped, so that `read_labelled` gives the same rows back."""
     with atomic_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([("text", "label"), *zip(data.texts, data.labels, strict=True)])
+        csv.writer(file).writerows([("text", "label"), *zip(data.texts, map(str, data.labels), strict=True)])

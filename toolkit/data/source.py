@@ -1,6 +1,7 @@
 """Where data comes from, and what a user may say about how it is written."""
 
 import codecs
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,8 +17,11 @@ class DataFile:
     path: str | Path
     encoding: str | None = None  # detected if not given
     no_header: bool = False
+    label_separator: str | None = None  # between the labels in a cell, which may then hold any number
 
     def __post_init__(self) -> None:
+        if self.label_separator == "":
+            raise InputError("--label-separator cannot be empty.")
         try:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except (LookupError, ValueError):
@@ -44,3 +48,4 @@ class DataFile:
 
 
 Place = str | Path | DataFile
+LabelColumn = str | Sequence[str] | None  # several are one column of 0 and 1 for each label

@@ -50,6 +50,7 @@ def split(data: Dataset, share: float, seed: int, most: int | None = None) -> Sp
     """
     if not 0 < share < 1:
         raise InputError(f"The held-out share must be between 0 and 1, not {share}.")
+    whole, data = data, data.stratified()
     groups, groups_of = _duplicate_groups(data, seed)
     sizes = Counter(data.labels)
     limit = len(data) if most is None else most
@@ -78,16 +79,16 @@ def split(data: Dataset, share: float, seed: int, most: int | None = None) -> Sp
     for group in groups:
         hold(group, quotas, total)
     return Split(
-        data.take(row for row in range(len(data)) if row not in held),
-        data.take(row for row in range(len(data)) if row in held),
-        sorted(label for label in sizes if not held_of[label]),
+        whole.take(row for row in range(len(data)) if row not in held),
+        whole.take(row for row in range(len(data)) if row in held),
+        sorted(label for label in sizes if not held_of[label] and (label or not whole.multi_label)),
     )
 
 
 def folds(data: Dataset, count: int, seed: int) -> tuple[np.ndarray, list[str]]:
     """Each row's fold, with each class spread evenly; and the classes of only one text, whose rows get -1."""
-    groups, groups_of = _duplicate_groups(data, seed)
-    lone = {label for label, own in groups_of.items() if len(own) < 2}
+    groups, groups_of = _duplicate_groups(data := data.stratified(), seed)
+    lone = {label for label, own in groups_of.items() if len(own) < 2 and label}
     spare = [group for group in groups if not any(data.labels[row] in lone for row in group)]
     numbers = np.full(len(data), -1)
     for place, group in enumerate(sorted(spare, key=lambda group: data.labels[group[0]])):

@@ -26,6 +26,9 @@ class DataSummary:
     dev_rows_in_train: int
     dev_labels_not_in_train: list[str]
     notes: tuple[str, ...] = ()  # from reading the training data
+    rows_by_labels: dict[int, int] | None = (
+        None  # rows with 0, 1, and 2 or more, if a text may have any number
+    )
 
     def lines(self) -> list[str]:
         classes = [f"{label!r} {count:,}" for label, count in self.class_counts.items()]
@@ -42,6 +45,10 @@ class DataSummary:
         ]
         if self.conflicting_duplicates:
             lines[-1] += f" (texts with conflicting labels: {self.conflicting_duplicates:,})"
+        if counts := self.rows_by_labels:
+            lines.append(
+                f"Multi-label data. Rows with several labels: {counts.get(2, 0):,}; with none: {counts.get(0, 0):,}"
+            )
         if self.dev_rows is not None:
             lines.append(f"Dev rows: {self.dev_rows:,} ({self.dev_rows_in_train:,} also in training)")
         if self.dev_labels_not_in_train:
@@ -52,18 +59,21 @@ class DataSummary:
 def describe(train: Dataset, dev: Dataset | None = None) -> DataSummary:
     """Count rows, classes, lengths, duplicates and the overlap with `dev`."""
     keys = train.keys.tolist()
-    labels_per_text = Counter(key for key, _ in set(zip(keys, train.labels, strict=True)))
+    labels_per_text = Counter(
+        key for key, _ in set(zip(keys, map(frozenset, train.label_sets()), strict=True))
+    )
     lengths = np.array([len(text) for text in train.texts] or [0])
     other = dev or Dataset([], [])
     return DataSummary(
         rows=len(train),
-        class_counts=dict(Counter(train.labels).most_common()),
+        class_counts=dict(train.label_counts().most_common()),
         length_chars={name: round(np.percentile(lengths, at)) for name, at in _PERCENTILES.items()},
         blank_texts=sum(not text.strip() for text in train.texts),
         duplicates=len(train) - len(labels_per_text),
         conflicting_duplicates=sum(count > 1 for count in labels_per_text.values()),
         dev_rows=None if dev is None else len(dev),
         dev_rows_in_train=sum(key in labels_per_text for key in other.keys.tolist()),
-        dev_labels_not_in_train=sorted(set(other.labels) - set(train.labels)),
+        dev_labels_not_in_train=sorted(other.label_counts().keys() - train.label_counts().keys()),
         notes=train.notes,
+        rows_by_labels=dict(Counter(min(len(own), 2) for own in train.labels)) if train.multi_label else None,
     )

@@ -2,13 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from toolkit.data.examples import Source, read_examples
 from toolkit.data.seen import were_seen
+from toolkit.data.source import LabelColumn
 from toolkit.runtime import Classifier, Prediction
 from toolkit.runtime.progress import Progress
 from toolkit.runtime.question import Item
@@ -42,9 +44,16 @@ class EvalReport:
     backend: str
     stage: str
     rows: int
-    accuracy: float
+    multi_label: bool
+    accuracy: (
+        float  # of the likeliest label, even where the model abstains; with several labels, of exact matches
+    )
     accuracy_interval: tuple[float, float]  # at 95%
     macro_f1: float | None  # None for cloze
+    micro_f1: float
+    coverage: float  # the share of the rows on which the model does not abstain
+    precision: float | None  # of the labels given; None if there are none
+    abstained: dict[str, int]  # rows, by reason
     skewed: bool  # whether these rows, or those that the model was trained on, have a rare class
     calibration_error: float
     read_fraction: float
@@ -107,10 +116,12 @@ def predict_all(
 
 
 def class_figures(
-    classes: Sequence[str], truth: Sequence[str], found: Sequence[str]
+    classes: Sequence[str], truth: Sequence[Collection[str]], found: Sequence[Collection[str]]
 ) -> dict[str, ClassFigures]:
-    wanted, given = Counter(truth), Counter(found)
-    hits = Counter(label for label, answer in zip(truth, found, strict=True) if label == answer)
+    wanted, given = Counter(chain.from_iterable(truth)), Counter(chain.from_iterable(found))
+    hits = Counter(
+        label for own, answer in zip(truth, found, strict=True) for label in own if label in answer
+    )
     return {
         label: ClassFigures(
             wanted[label],
@@ -123,13 +134,21 @@ def class_figures(
     }
 
 
+def _hits(truth: Sequence[Collection[str]], found: Sequence[Collection[str]]) -> int:
+    return sum(label in answer for own, answer in zip(truth, found, strict=True) for label in own)
+
+
+def micro_f1(truth: Sequence[Collection[str]], found: Sequence[Collection[str]]) -> float:
+    return 2 * _hits(truth, found) / max(sum(map(len, chain(truth, found))), 1)
+
+
 def evaluate(
     classifier: Classifier,
     data: Source,
     *,
     stage: str = "cascade",
     text_columns: Sequence[str] = (),
-    label_column: str | None = None,
+    label_column: LabelColumn = None,
     progress: Progress | None = None,
 ) -> EvalReport:
     """Score the cascade, or one stage, on labelled rows."""
@@ -137,18 +156,25 @@ def evaluate(
     manifest = classifier.bundle.manifest
     examples = read_examples(data, manifest, text_columns, label_column, progress=progress)
     predictions = predict_all(classifier, examples.items, stage, progress)
-    truth, found = examples.labels or [], [prediction.label for prediction in predictions]
-    right = np.array([label == answer for label, answer in zip(truth, found, strict=True)])
-    bins = confidence_bins(np.array([prediction.confidence for prediction in predictions]), right)
+    truth, given, right = examples.label_sets(), [p.labels for p in predictions], examples.right(predictions)
+    found = given if manifest.multi_label else [(p.label,) for p in predictions]
+    likeliest_right = np.array([p.label in own for p, own in zip(predictions, truth, strict=True)])
+    bins = confidence_bins(np.array([p.confidence for p in predictions]), likeliest_right)
+    reasons, labels_given = Counter(str(p.reason) for p in predictions if p.reason), sum(map(len, given))
     unknown, seen = examples.unknown_labels(classifier.labels), were_seen(examples, classifier)
     per_class = class_figures([*classifier.labels, *unknown], truth, found)
     return EvalReport(
         backend=classifier.backend.name,
         stage=stage,
         rows=len(examples),
+        multi_label=manifest.multi_label,
         accuracy=float(right.mean()),
         accuracy_interval=interval(float(right.mean()), len(right)),
         macro_f1=macro_f1(per_class),
+        micro_f1=micro_f1(truth, found),
+        coverage=1 - reasons.total() / len(examples),
+        precision=_hits(truth, given) / labels_given if labels_given else None,
+        abstained=dict(reasons),
         skewed=is_skewed([x.rows for x in per_class.values() if x.rows]) or is_skewed(manifest.class_shares),
         calibration_error=sum(b.rows * abs(b.accuracy - b.confidence) for b in bins) / len(right),
         read_fraction=read_fraction(predictions),

@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy.special
 
+from toolkit.calib.forms import FORMS, same
+from toolkit.calib.mixing import Blend
+from toolkit.data.examples import Examples
 from toolkit.evaluation.reference import Reference
 from toolkit.runtime import Classifier, InputError, Prediction
-from toolkit.runtime.bundle.manifest import Manifest
+from toolkit.runtime.bundle.manifest import Manifest, StageSpec
 from toolkit.runtime.core.tokenizer import Encoded
 from toolkit.runtime.ragged import Ragged
 from toolkit.runtime.stages import passes
@@ -53,26 +56,16 @@ class _Expected(NamedTuple):
     near_tie: np.ndarray
 
 
-def _softmax(logits: np.ndarray) -> np.ndarray:
-    return scipy.special.softmax(logits.astype(np.float64), axis=1)
-
-
-def _expect(probabilities: np.ndarray, other_ties: np.ndarray) -> _Expected:
-    ranked = np.sort(np.pad(probabilities, ((0, 0), (1, 0))), axis=1)
-    lead = ranked[:, -1] - ranked[:, -2]
-    return _Expected(probabilities.argmax(axis=1), lead, other_ties | (lead < NEAR_TIE))
-
-
-def _agreement(name: str, same: np.ndarray, near_tie: np.ndarray, exact: bool) -> Check:
+def _agreement(name: str, agreed: np.ndarray, near_tie: np.ndarray, exact: bool) -> Check:
     """In fp32 every decision but a near-tie must be the same. Lower precision is only reported."""
-    faults, ties = np.flatnonzero(~same & ~near_tie), int((~same & near_tie).sum())
-    detail = f"{same.mean():.1%} agree"
+    faults, ties = np.flatnonzero(~agreed & ~near_tie), int((~agreed & near_tie).sum())
+    detail = f"{agreed.mean():.1%} agree"
     if exact:
         detail += f"; {ties} differ at near-ties" + (
             f", {len(faults)} elsewhere, first in text {faults[0]}" if len(faults) else ""
         )
     return Check(
-        name, not (exact and len(faults)), detail, {"agreement": float(same.mean()), "near_ties": ties}
+        name, not (exact and len(faults)), detail, {"agreement": float(agreed.mean()), "near_ties": ties}
     )
 
 
@@ -87,7 +80,22 @@ class _Comparison:
         self.answers = (
             None if reference.examples.labels is None else reference.examples.answers(self.manifest.labels)
         )
-        self.path_ties = reference.margin < NEAR_TIE
+        self.path_ties, self.form = reference.margin < NEAR_TIE, FORMS[self.manifest.multi_label]
+
+    def _mixed(self, spec: StageSpec, logits: Sequence[np.ndarray]) -> np.ndarray:
+        return self.form.probabilities(Blend(spec.mix, 0, spec.offsets).of(logits))
+
+    def _expect(
+        self, probabilities: np.ndarray, other_ties: np.ndarray, cutoffs: Sequence[float] = ()
+    ) -> _Expected:
+        lead = self.form.lead(probabilities, cutoffs)
+        return _Expected(self.form.decide(probabilities, cutoffs), lead, other_ties | (lead < NEAR_TIE))
+
+    def _own_labels(self, name: str, logits: np.ndarray, stage: str, ties: np.ndarray) -> Check:
+        wanted = self.form.probabilities(self.reference.scores[stage].logits.astype(np.float64))
+        return self._labels(
+            name, self.form.decide(self.form.probabilities(logits)), self._expect(wanted, ties)
+        )
 
     def token_ids(self) -> Check:
         found = [Ragged.join([batch.tokens for batch in way]) for way in (self.batches, self.singles)]
@@ -106,7 +114,7 @@ class _Comparison:
         found.append(np.vstack([gate.score(part).scores.logits for part in self.parts]))
         errors = [np.abs(logits - wanted).max() / (1 + np.abs(wanted).max()) for logits in found]
         alone = np.array([self.classifier.predict(item, "gate").probabilities for item in self.items])
-        errors.append(np.abs(alone - _softmax(found[1] * self.manifest.stages[0].sharpness)).max())
+        errors.append(np.abs(alone - self._mixed(self.manifest.stages[0].alone(), found[1:])).max())
         for outputs, batch in zip(graph, self.batches, strict=True):
             if batch.evidence and not np.array_equal(outputs["evidence"][:, 0], batch.evidence.values):
                 return Check("gate scores", False, "the graph's evidence differs")
@@ -165,46 +173,52 @@ class _Comparison:
             error = float(np.abs(logits - wanted)[same_path].max(initial=0))
             detail = f"largest error {error:.1e} (limit {_LOGIT_TOLERANCE:g})"
             checks.append(Check(f"{name}: scores", error <= _LOGIT_TOLERANCE, detail, {"error": error}))
-        return [
-            *checks,
-            self._labels(f"{name}: labels", logits.argmax(axis=1), _expect(_softmax(wanted), self.path_ties)),
-        ]
+        return [*checks, self._own_labels(f"{name}: labels", logits, "reader", self.path_ties)]
 
     def teacher(self) -> Check:
-        wanted = _softmax(self.reference.scores["teacher"].logits)
-        labels = self.stages.by_name["teacher"].score(self.items).scores.logits.argmax(axis=1)
-        return self._labels("teacher: labels", labels, _expect(wanted, np.zeros(len(labels), bool)))
+        logits = self.stages.by_name["teacher"].score(self.items).scores.logits
+        return self._own_labels("teacher: labels", logits, "teacher", np.zeros(len(logits), bool))
+
+    def _decided(self, predictions: Sequence[Prediction], unless: np.ndarray) -> np.ndarray:
+        """A multi-label model that abstains shows no labels, so `unless` stands in for them."""
+        if not self.manifest.multi_label:
+            return np.array([p.classes.index(p.label) for p in predictions])
+        given = Examples(self.items, [list(p.labels) for p in predictions]).answers(self.manifest.labels)
+        return np.where([[p.reason is None] for p in predictions], given, unless)
 
     def cascade(self, name: str, predictions: Sequence[Prediction]) -> list[Check]:
         specs = self.manifest.stages
         scores = [self.reference.scores[spec.name] for spec in specs]
-        ties, stage = np.zeros(len(self.items), bool), np.full(len(self.items), specs[-1].name, object)
-        mixes = [
-            _softmax(np.tensordot(spec.mix, [s.logits for s in scores[: len(spec.mix)]], 1)) for spec in specs
-        ]
-        probabilities = mixes[-1]
-        for spec, own, mixed in reversed(list(zip(specs[:-1], scores, mixes, strict=False))):
-            certainty = own.trust if spec.rule == "decision" and own.trust is not None else mixed.max(axis=1)
+        ties, stage = np.zeros(len(self.items), bool), np.full(len(self.items), len(specs) - 1)
+        mixes = [self._mixed(spec, [s.logits for s in scores[: len(spec.mix)]]) for spec in specs]
+        for place in reversed(range(len(specs) - 1)):
+            spec, trust = specs[place], scores[place].trust
+            by_trust = spec.rule == "decision" and trust is not None
+            certainty = np.asarray(trust) if by_trust else self.form.certainty(mixes[place], spec.cutoffs)
             ties |= np.abs(certainty - spec.threshold) < NEAR_TIE
-            sure = certainty >= spec.threshold
-            stage[sure], probabilities[sure] = spec.name, mixed[sure]
-        ties |= self.path_ties & (stage != "gate")
-        same_stage = stage == np.array([p.stage for p in predictions], object)
-        labels = np.array([p.classes.index(p.label) for p in predictions])
+            stage[certainty >= spec.threshold] = place
+        names = np.array([spec.name for spec in specs])[stage]
+        ties |= self.path_ties & (names != "gate")
+        by_stage = [self._expect(own, ties, spec.cutoffs) for own, spec in zip(mixes, specs, strict=True)]
+        expected = _Expected(
+            *(np.stack(own)[stage, np.arange(len(stage))] for own in zip(*by_stage, strict=True))
+        )
         return [
-            _agreement(f"{name}: routing", same_stage, ties, self.exact),
-            self._labels(f"{name}: labels", labels, _expect(probabilities, ties)),
+            _agreement(
+                f"{name}: routing", names == np.array([p.stage for p in predictions]), ties, self.exact
+            ),
+            self._labels(f"{name}: labels", self._decided(predictions, expected.labels), expected),
         ]
 
     def _labels(self, name: str, labels: np.ndarray, expected: _Expected) -> Check:
-        same = labels == expected.labels
+        agreed = same(labels, expected.labels)
         if self.exact:
-            return _agreement(name, same, expected.near_tie, exact=True)
+            return _agreement(name, agreed, expected.near_tie, exact=True)
         clear = expected.lead >= _CLEAR_LEAD
-        passed = (~same & clear).sum() <= 1 + (1 - _CLEAR_AGREEMENT) * clear.sum()
-        detail, figures = f"{same.mean():.1%} agree", {"agreement": float(same.mean())}
+        passed = (~agreed & clear).sum() <= 1 + (1 - _CLEAR_AGREEMENT) * clear.sum()
+        detail, figures = f"{agreed.mean():.1%} agree", {"agreement": float(agreed.mean())}
         if self.answers is not None:
-            lost, gained = (int((~same & (x == self.answers)).sum()) for x in (expected.labels, labels))
+            lost, gained = (int((~agreed & same(x, self.answers)).sum()) for x in (expected.labels, labels))
             figures["accuracy_change"] = (gained - lost) / len(labels)
             beyond_noise = scipy.special.bdtr(gained, lost + gained, 0.5) < _CHANCE  # a sign test
             detail += f"; accuracy {figures['accuracy_change'] * 100:+.2f} points" + ", beyond noise" * bool(

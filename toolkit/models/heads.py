@@ -13,11 +13,6 @@ NEVER = 2.0  # a confidence that no answer reaches
 GATE_SHARE = 0.25  # of the belief on which a guided reader stops
 
 
-def stopping_confidence(logits: Tensor, gate_logits: Tensor) -> Tensor:
-    """More reading seldom changes an answer that the gate shares, so the reader need not be as sure of it."""
-    return torch.lerp(logits.softmax(dim=-1), gate_logits.softmax(dim=-1), GATE_SHARE).amax(dim=-1)
-
-
 class Moment(NamedTuple):
     """What a head may look at before it moves. Tensors have one row for each text that is still being read."""
 
@@ -27,7 +22,7 @@ class Moment(NamedTuple):
     ends: Tensor
     rows: Tensor  # in the batch
     text: dict[str, Tensor]  # the whole batch's inputs
-    answer: nn.Module
+    answer: "Answer"
 
 
 class PaperHead(nn.Module):
@@ -95,7 +90,9 @@ class GuidedHead(PaperHead):
     def goes_on(self, now: Moment, move: Tensor, landing: Tensor, margin: Tensor) -> tuple[Tensor, Tensor]:
         if not now.starts.shape[1]:
             return self._has_room(now), margin
-        belief = stopping_confidence(now.answer(now.output).detach(), now.text["gate_logits"][now.rows])
+        belief = now.answer.stopping_confidence(
+            now.answer(now.output).detach(), now.text["gate_logits"][now.rows]
+        )
         spare = belief - self.sure_enough
         return self._has_room(now) & (spare < 0), torch.where(
             spare >= 0, spare, torch.minimum(margin, -spare)
@@ -107,6 +104,8 @@ HEAD_MODULES = {"paper": PaperHead, "guided": GuidedHead}
 
 class Answer(nn.Module):
     """Class scores or, given candidates' vectors C, the cloze scores `C W h`."""
+
+    exclusive = True
 
     def __init__(self, inputs: int, outputs: int, dropout: float, cloze: bool) -> None:
         super().__init__()
@@ -120,3 +119,19 @@ class Answer(nn.Module):
         if candidates is None or present is None:
             return scores
         return torch.where(present, (candidates * scores[:, None]).sum(dim=2), ABSENT)
+
+    def stopping_confidence(self, logits: Tensor, gate_logits: Tensor) -> Tensor:
+        """More reading seldom changes an answer that the gate shares, so the reader need not be as sure of it."""
+        return torch.lerp(logits.softmax(dim=-1), gate_logits.softmax(dim=-1), GATE_SHARE).amax(dim=-1)
+
+
+class SeveralAnswers(Answer):
+    """A score for each label on its own."""
+
+    exclusive = False
+
+    def stopping_confidence(self, logits: Tensor, gate_logits: Tensor) -> Tensor:
+        """That of the label most in doubt."""
+        return (torch.lerp(logits.sigmoid(), gate_logits.sigmoid(), GATE_SHARE) - 0.5).abs().amin(
+            dim=-1
+        ) + 0.5

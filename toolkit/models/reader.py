@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from toolkit.models.cell import Cell
-from toolkit.models.heads import HEAD_MODULES, Answer, Moment, PaperHead
+from toolkit.models.heads import HEAD_MODULES, Answer, Moment, PaperHead, SeveralAnswers
 from toolkit.models.rule import Position
 from toolkit.models.spec import ModelSpec
 from toolkit.runtime.bundle.manifest import PassSpec
@@ -52,7 +52,7 @@ class Reader(nn.Module):
         )
         self.heads = nn.ModuleList(HEAD_MODULES[kind](self.spec, spec.backward) for _ in walks if kind)
         cloze = spec.task == "cloze"
-        self.answer = Answer(
+        self.answer = (SeveralAnswers if spec.multi_label else Answer)(
             hidden * len(walks), spec.embedding if cloze else len(spec.labels), spec.dropout, cloze
         )
 

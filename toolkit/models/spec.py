@@ -14,6 +14,7 @@ class ModelSpec(Struct, frozen=True, kw_only=True):
     reader: ReaderSpec | None
     embedding: Size
     backward: bool  # whether the head may go back: Shuttle, not Jump
+    multi_label: bool = False
     decision: bool = False  # whether the gate has a decision network
     gate_hidden: Size = 64
     dropout: float = 0.0

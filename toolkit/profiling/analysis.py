@@ -8,6 +8,7 @@ import numpy as np
 from toolkit.data.examples import Examples
 from toolkit.data.outputs import GENERATOR, check_output, has_generator_tag
 from toolkit.evaluation.shuttles import ShuttleAnalysis, analyse_shuttles
+from toolkit.profiling.coverage import CoverageAnalysis, analyse_coverage
 from toolkit.profiling.routing import RoutingAnalysis, analyse_routing, outcomes
 from toolkit.runtime import Classifier, InputError
 from toolkit.runtime.bundle.atomic import atomic_file
@@ -23,6 +24,7 @@ class Analysis:
     rows: int
     shuttles: ShuttleAnalysis | None  # None if the reader reads everything
     routing: RoutingAnalysis | None  # None without a gate, a reader or labels
+    coverage: CoverageAnalysis | None = None  # None without labels, and for cloze
 
 
 def hidden_layers(classifier: Classifier, examples: Examples) -> dict[str, np.ndarray]:
@@ -46,12 +48,11 @@ def _draw(path: Path, classifier: Classifier, examples: Examples, analysis: Anal
     from toolkit.profiling import plots
 
     panels = plots.panels_for(analysis.routing, analysis.shuttles)
+    panels += [plots.coverage(analysis.coverage)] if analysis.coverage else []
     if analysis.routing and len(examples) >= _FEWEST_MAPPED:
         mapped = examples.take(range(min(len(examples), _MAPPED_TEXTS)))
         found = (classifier.predict_batch(mapped.items, stage) for stage in ("gate", "reader"))
-        kinds = outcomes(
-            *(np.array([p.label for p in predictions]) == mapped.labels for predictions in found)
-        )
+        kinds = outcomes(*map(mapped.right, found))
         panels += [
             plots.hidden_map(name, layer, kinds) for name, layer in hidden_layers(classifier, mapped).items()
         ]
@@ -83,11 +84,10 @@ def analyse(
         routing=analyse_routing(classifier, examples, batch_size)
         if manifest.gate and manifest.reader and examples.labels
         else None,
+        coverage=analyse_coverage(classifier, examples) if examples.labels and manifest.labels else None,
     )
     if plots is not None:
-        if not (analysis.shuttles or analysis.routing):
-            raise InputError(
-                "There is nothing to plot: that takes a reader that shuttles, or a gate, a reader and labels."
-            )
+        if not (analysis.shuttles or analysis.routing or analysis.coverage):
+            raise InputError("There is nothing to plot: that takes a reader that shuttles, or labelled rows.")
         _draw(Path(plots), classifier, examples, analysis)
     return analysis

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from toolkit.evaluation.shuttles import ShuttleAnalysis
+from toolkit.profiling.coverage import CoverageAnalysis
 from toolkit.profiling.profile import ProfileReport
 from toolkit.profiling.routing import OUTCOMES, RoutingAnalysis
 from toolkit.runtime.errors import needs_extra
@@ -31,6 +32,18 @@ def frontier(routing: RoutingAnalysis) -> Panel:
             title="Accuracy against latency", xlabel=f"µs a text, batch {routing.batch_size}", xscale="log"
         )
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+    return draw
+
+
+def coverage(found: CoverageAnalysis) -> Panel:
+    def draw(axes: Axes) -> None:
+        axes.plot(found.coverage, found.precision, label="abstaining more or less")
+        if found.own_precision is not None:
+            axes.plot(found.own_coverage, found.own_precision, "o", color="#c0392b", label="this bundle")
+        axes.set(title="Precision against coverage", xlabel="texts answered", ylabel="labels that are right")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(PercentFormatter(1))
 
     return draw
 

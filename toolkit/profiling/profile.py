@@ -8,6 +8,7 @@ import numpy as np
 
 from toolkit.calib.timing import device_name, time_calls
 from toolkit.data.examples import Examples, Source, read_examples
+from toolkit.data.source import LabelColumn
 from toolkit.evaluation.metrics import read_fraction, stage_share
 from toolkit.profiling.device import DeviceCalls, EnergyUse, count_calls, device_of, energy_use
 from toolkit.profiling.memory import measure_footprint
@@ -110,7 +111,7 @@ def profile(
     threads: int = 1,
     texts: int = DEFAULT_TEXTS,
     text_columns: Sequence[str] = (),
-    label_column: str | None = None,
+    label_column: LabelColumn = None,
     progress: Progress | None = None,
 ) -> ProfileReport:
     """Time a bundle on up to `texts` rows of `data`, after a warm-up."""
@@ -126,7 +127,7 @@ def profile(
         predictions = classifier.predict_batch(sample.items, stage)
         gpu, jetson = device_of(classifier), jetson_state()
         device_memory_mb = gpu.memory_taken() / 1e6 if gpu else None
-    right = [p.label == label for p, label in zip(predictions, sample.labels or (), strict=False)]
+    right = sample.right(predictions).tolist()
     footprint = measure_footprint(bundle, classifier.backend.name, threads, sample.items, max(batch_sizes))
     return ProfileReport(
         backend=classifier.backend.name,

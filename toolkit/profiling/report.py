@@ -106,6 +106,16 @@ def _behaviour(analysis: Analysis) -> str:
     return f"<h2>Gate and reader</h2>{''.join(parts)}{_plots(panels)}" if panels else ""
 
 
+def _abstaining(analysis: Analysis) -> str:
+    if analysis.coverage is None:
+        return ""
+    advice = (
+        "<p>The fewer texts it answers, the more of its labels are right. "
+        "<code>toolkit calibrate --min-precision</code> picks the point.</p>"
+    )
+    return f"<h2>Abstaining</h2>{advice}{_plots({'Precision against coverage': plots.coverage(analysis.coverage)})}"
+
+
 def _path(found: Explanation) -> str:
     """The text as a line, its windows as bars, forward jumps as arcs above and backward ones below."""
     scale = 980 / max(found.prediction.tokens_total, 1)
@@ -125,7 +135,7 @@ def _path(found: Explanation) -> str:
     return f'<svg viewBox="0 0 1000 80" role="img" aria-label="the windows and jumps">{"".join(shapes)}</svg>'
 
 
-def _sample(found: Explanation, label: str | None) -> str:
+def _sample(found: Explanation, labels: list[str] | None) -> str:
     parts, before = [], []
     for text, numbers in found.stretches():
         if not numbers and len(text) > _UNREAD_CHARACTERS:
@@ -134,9 +144,8 @@ def _sample(found: Explanation, label: str | None) -> str:
         parts.append(f"<mark>{escape(text)}</mark>" if numbers else escape(text))
         before = numbers
     answer = found.prediction
-    line = f"{answer.label} ({answer.confidence:.0%}), by the {answer.stage}" + (
-        f"; labelled {label}" if label else ""
-    )
+    line = f"{answer.verdict()}, by the {answer.stage}"
+    line += "" if labels is None else f"; labelled {', '.join(labels) or 'with nothing'}"
     return f'<h3>{escape(line)}</h3>{_path(found)}<p class="text">{"".join(parts)}</p>'
 
 
@@ -154,7 +163,7 @@ def write_report(
     with Classifier.load(bundle, timed.backend, timed.threads) as classifier:
         analysis = analyse(classifier, examples, batch_size=timed.batches[0].batch_size)
         shown = [
-            _sample(classifier.explain(item), examples.labels[row] if examples.labels else None)
+            _sample(classifier.explain(item), examples.label_sets()[row] if examples.labels else None)
             for row, item in enumerate(examples.items[:samples])
         ]
     key = "<h2>Samples</h2><p>What the reader reads, in order: blue arcs jump forward and red ones back.</p>"
@@ -163,6 +172,7 @@ def write_report(
         + _summary(timed)
         + _speed(timed, analysis)
         + _behaviour(analysis)
+        + _abstaining(analysis)
         + (key if shown else "")
         + "".join(shown)
     )

@@ -83,7 +83,10 @@ def time_split_ms(
     for name in stages.by_name.keys() - {"reader"}:
         stages.by_name[name] = SimpleNamespace(score=stopwatch.timing(name, stages.by_name[name].score))
     watched = router_for(
-        stages.by_name, plans_of(classifier.bundle.manifest.stages)[stage], classifier.labels
+        stages.by_name,
+        plans_of(classifier.bundle.manifest.stages)[stage],
+        classifier.labels,
+        stages.strangeness,
     )
 
     def classify(batch: Sequence[Item]) -> None:

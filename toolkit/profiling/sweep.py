@@ -7,6 +7,7 @@ from pathlib import Path
 
 from toolkit.calib.timing import mean_ms
 from toolkit.data.examples import Source, read_examples
+from toolkit.data.source import LabelColumn
 from toolkit.evaluation import evaluate
 from toolkit.evaluation.shuttles import analyse_shuttles
 from toolkit.profiling.profile import sample_of
@@ -43,7 +44,7 @@ def sweep(
     backend: str | None = None,
     threads: int = 1,
     text_columns: Sequence[str] = (),
-    label_column: str | None = None,
+    label_column: LabelColumn = None,
     progress: Progress | None = None,
 ) -> SweepReport:
     """Every pair of `R` and `N`. Without them: half, the same as and twice what the bundle was trained with."""

@@ -111,7 +111,7 @@ def fit_best(rows: Rows, job: Job, untaught_config: TrainConfig) -> Outcome:
     losses = f"(loss {taught.loss:.3f} taught, {untaught.loss:.3f} untaught)"
     # A tie goes to a sound teacher, whose model also knows words that no row has.
     sound = held_out.standing([outcome.teacher_scores["teacher"].logits]).accuracy >= untaught.accuracy
-    if taught.loss < untaught.loss * (1 + _TIE if sound else 1 - _TIE):
+    if taught.loss < untaught.loss * (1 - _TIE) or (sound and taught.accuracy >= untaught.accuracy):
         return outcome._replace(notes=(f"{kept}, and the untaught one {untaught.accuracy:.1%} {losses}.",))
     note = (
         f"Kept the untaught model, since the teacher did not help: it scores {untaught.accuracy:.1%} on held-out rows, "

@@ -5,9 +5,9 @@ from enum import IntEnum
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-import scipy.special
 from scipy import sparse
 
+from toolkit.calib.forms import Form, form_of
 from toolkit.data.examples import Examples
 from toolkit.runtime.core.gate import NgramGate
 from toolkit.runtime.core.tokenizer import Encoded, Tokenizer
@@ -26,7 +26,7 @@ class Origin(IntEnum):
 class Corpus(NamedTuple):
     items: Sequence[Item]
     texts: Encoded
-    answers: np.ndarray  # the right class or candidate; the teacher's choice for unlabelled text
+    answers: np.ndarray  # in either form; the teacher's choice for unlabelled text
     weights: np.ndarray
     keys: np.ndarray  # equal for duplicates, and for the pieces and variants of one text
     origins: np.ndarray
@@ -38,18 +38,27 @@ class Corpus(NamedTuple):
         return len(self.answers)
 
     def take(self, rows: np.ndarray) -> "Corpus":
-        items, by_row = [self.items[row] for row in rows.tolist()], cast("tuple[Any, ...]", self[2:])
-        return Corpus(items, self.texts.take(rows), *(x if x is None else x[rows] for x in by_row))
+        items = [self.items[row] for row in rows.tolist()]
+        by_row: list[Any] = [x if x is None else x[rows] for x in cast("tuple[Any, ...]", self[2:])]
+        return Corpus(items, self.texts.take(rows), *by_row)
+
+    @property
+    def form(self) -> Form:
+        return form_of(self.answers)
+
+    @property
+    def classes(self) -> int:
+        """As far as these rows show."""
+        return int(self.answers.max()) + 1 if self.form.exclusive else self.answers.shape[1]
 
     def targets(self, classes: int) -> sparse.csr_matrix:
-        if self.soft is not None:
-            return self.soft
-        places = self.answers, np.arange(self.rows + 1)
-        return sparse.csr_matrix((np.ones(self.rows, np.float32), *places), (self.rows, classes))
+        return self.form.targets(self.answers, classes) if self.soft is None else self.soft
+
+    def right(self, logits: np.ndarray) -> np.ndarray:
+        return self.form.right(logits, self.answers)
 
     def chance_loss(self) -> float:
-        """The cross-entropy of guessing by the classes' shares alone."""
-        return float(scipy.special.entr(np.bincount(self.answers, self.weights) / self.weights.sum()).sum())
+        return self.form.chance_loss(self.answers, self.weights)
 
     def folds(self, count: int) -> np.ndarray:
         """A fold number for each row, which duplicates share."""

@@ -66,9 +66,7 @@ def _hidden_units(config: TrainConfig, train: Corpus) -> int:
         donor = store.read(Path(config.warm_start), RunIndex)[0].model.reader
         assert donor is not None
         return donor.hidden
-    demanding = (
-        config.teacher or config.embeddings or config.task == "cloze" or train.answers.max() >= _MANY_CLASSES
-    )
+    demanding = config.teacher or config.embeddings or config.task == "cloze" or train.classes > _MANY_CLASSES
     return 128 if demanding else 64
 
 
@@ -84,7 +82,7 @@ def complete(config: TrainConfig, train: Corpus, held_out: Corpus) -> TrainConfi
     # A shuttle costs about as much as reading half a window, so short texts are best read in one.
     R = config.R or (min(longest, 4 * window) if long_text <= 2.5 * window else window)
     batch_size = config.batch_size or int(np.clip(rows // 400, 128 if config.teacher else 16, 256))
-    steps = 1500 * max(math.log(train.answers.max() + 1, 4), 1)  # more classes take longer to tell apart
+    steps = 1500 * max(math.log(train.classes, 4), 1)  # more classes take longer to tell apart
     steps = min(steps, _TAUGHT_STEPS if config.teacher else _MOST_ROWS_READ / batch_size)
     chosen = {
         "R": R,
@@ -101,7 +99,9 @@ def complete(config: TrainConfig, train: Corpus, held_out: Corpus) -> TrainConfi
     return msgspec.structs.replace(config, **{k: v for k, v in chosen.items() if getattr(config, k) is None})
 
 
-def model_spec(config: TrainConfig, labels: tuple[str, ...], gate: GateSpec | None) -> ModelSpec:
+def model_spec(
+    config: TrainConfig, labels: tuple[str, ...], gate: GateSpec | None, multi_label: bool
+) -> ModelSpec:
     assert config.R is not None and config.K is not None and config.N is not None and config.hidden
     head = None if config.reader == "lstm" else config.head
     suffixes = ("", "_reverse") if config.reader == "bijump" else ("",)
@@ -125,6 +125,7 @@ def model_spec(config: TrainConfig, labels: tuple[str, ...], gate: GateSpec | No
         reader=None if config.reader == "none" else reader,
         embedding=config.embedding,
         backward=config.reader == "shuttle",
+        multi_label=multi_label,
         decision=config.strategy == "decision",
         dropout=config.dropout,
         embedding_dropout=config.embedding_dropout,

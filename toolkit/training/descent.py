@@ -36,10 +36,11 @@ class _Matrix:
 @cython.final
 @cython.cclass
 class Descent:
-    """Adagrad on softmax regression, with one accumulator for each feature. It updates `weights` and `bias`.
+    """Adagrad on logistic regression, with one accumulator for each feature. It updates `weights` and `bias`.
 
     `design` is [row, feature], `targets` [row, class] and `weights` [feature, class], all CSR with sorted indices.
-    A row counts for the sum of its targets. `freedom` scales the steps of each entry of `weights`.
+    If the classes are `exclusive`, a row counts for the sum of its targets; otherwise each has a sigmoid of its own.
+    `freedom` scales the steps of each entry of `weights`.
     """
 
     design: _Matrix
@@ -49,9 +50,10 @@ class Descent:
     freedom: Floats
     squares: Floats  # of each feature's slopes so far, and last the bias's
     errors: Floats
+    exclusive: cython.bint
 
     def __init__(
-        self, design: Any, targets: Any, weights: Any, bias: np.ndarray, freedom: np.ndarray
+        self, design: Any, targets: Any, weights: Any, bias: np.ndarray, freedom: np.ndarray, exclusive: bool
     ) -> None:
         (rows, features), classes = design.shape, len(bias)
         if (targets.shape, weights.shape, len(freedom)) != (
@@ -61,7 +63,7 @@ class Descent:
         ):
             raise ValueError("the matrices disagree")
         self.design, self.targets, self.weights = _Matrix(design), _Matrix(targets), _Matrix(weights)
-        self.bias, self.freedom = bias.data, freedom.data
+        self.bias, self.freedom, self.exclusive = bias.data, freedom.data, exclusive
         self.squares, self.errors = (np.zeros(size, np.float32).data for size in (features + 1, classes))
 
     def visit(self, rows: np.ndarray, first_rate: cython.double, last_rate: cython.double) -> None:
@@ -71,7 +73,10 @@ class Descent:
         with cython.nogil:
             for at in range(len(order)):
                 self.score(order[at])
-                self.compare(order[at])
+                if self.exclusive:
+                    self.softmax(order[at])
+                else:
+                    self.sigmoid()
                 self.step(order[at], first_rate + (last_rate - first_rate) * at / len(order))
 
     @cython.cfunc
@@ -98,8 +103,8 @@ class Descent:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def compare(self, row: Index) -> cython.void:
-        """Turn those into the slope of the row's loss."""
+    def softmax(self, row: Index) -> cython.void:
+        """Turn those into probabilities, times the row's weight."""
         classes: Index = len(self.errors)
         at: Index
         column: Index
@@ -115,8 +120,14 @@ class Descent:
             weight += self.targets.values[at]
         for column in range(classes):
             self.errors[column] *= weight / total
-        for at in range(self.targets.starts[row], self.targets.starts[row + 1]):
-            self.errors[self.targets.columns[at]] -= self.targets.values[at]
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def sigmoid(self) -> cython.void:
+        column: Index
+        for column in range(len(self.errors)):
+            self.errors[column] = 1 / (1 + exp(min(-self.errors[column], 80.0)))
 
     @cython.cfunc
     @cython.nogil
@@ -126,6 +137,8 @@ class Descent:
         square: cython.float = 0
         at: Index
         column: Index
+        for at in range(self.targets.starts[row], self.targets.starts[row + 1]):
+            self.errors[self.targets.columns[at]] -= self.targets.values[at]
         for column in range(classes):
             square += self.errors[column] * self.errors[column]
         if square < _NEGLIGIBLE:

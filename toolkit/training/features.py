@@ -103,5 +103,7 @@ def find_features(
     spellings = _ragged([own for _, own in described[:_MOST_SPELT_WORDS]], words)
     # A sub-word counts only in unknown words, which are about as common as the rarest known ones.
     uses = np.append(np.maximum(texts_with[kept], _PUBLIC_USES), pieces.getnnz(axis=0)).astype(np.float32)
-    inventory = Inventory(ngrams, np.append(keys[kept], piece_keys), uses, len(kept), spellings)
+    inventory = Inventory(
+        ngrams, np.append(keys[kept], piece_keys), uses, len(kept), spellings, not corpus.form.exclusive
+    )
     return Features(inventory, counts[:, kept], pieces)

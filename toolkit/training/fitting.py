@@ -56,7 +56,11 @@ def cross_entropy(logits: Tensor, batch: Corpus, rows: Tensor | slice = slice(No
     targets = torch.as_tensor(
         batch.answers if batch.soft is None else batch.soft.toarray(), device=logits.device
     )
-    return nn.functional.cross_entropy(logits, targets[rows], reduction="none")
+    if batch.form.exclusive:
+        return nn.functional.cross_entropy(logits, targets[rows], reduction="none")
+    return nn.functional.binary_cross_entropy_with_logits(
+        logits, targets[rows].to(logits), reduction="none"
+    ).sum(dim=1)
 
 
 def _batches(sizes: np.ndarray, batch_size: int, rng: np.random.Generator) -> list[np.ndarray]:

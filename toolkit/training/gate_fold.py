@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
+from toolkit.calib.mixing import Blend
 from toolkit.runtime.core.gate import NgramGate
 from toolkit.runtime.core.tokenizer import Tokenizer
 from toolkit.training.config import TrainConfig
@@ -22,7 +23,6 @@ from toolkit.training.regression import Linear, Regression, Settings, all_entrie
 _PLENTY = 1_000_000  # tokens. Past that, sub-words and the choice of settings cost much and add little
 _ONE_OFF_SHARE = 0.02  # unless so many tokens occur only once, as in a language that inflects
 _MOST_SCORES = 2_000_000  # held-out rows times classes
-_WORD_SCORES_START = 1.0  # their share in the weights that a taught regression starts from
 
 
 def _subwords_pay(corpus: Corpus) -> bool:
@@ -51,7 +51,7 @@ class GateFold:
     ) -> None:
         assert config.ngrams is not None
         self._train, self._tokenizer, self._seed = split.train, tokenizer, config.seed
-        self._classes, self._taught = len(tilt), untaught is not None
+        self._classes, self.taught = len(tilt), untaught is not None
         self._features = find_features(
             split.train, tokenizer, config.ngrams, config.min_texts, _subwords_pay(split.train)
         )
@@ -67,7 +67,7 @@ class GateFold:
             self.fixed.append(Linear(self._placed(untaught.inventory.keys, untaught.weights), untaught.bias))
         if untaught is not None and self._regression.dense:
             self.fixed.append(self._word_scores())
-            self._start = self.fixed[-1].weights * _WORD_SCORES_START
+            self._start = self.fixed[-1].weights
         if tilt.any():
             self.fixed.append(Linear(sparse.csr_matrix(self.fixed[0].weights.shape, dtype=np.float32), tilt))
         self.held_out = held_out = split.held_out
@@ -76,19 +76,24 @@ class GateFold:
                 np.arange(0, held_out.rows, math.ceil(held_out.rows * len(tilt) / _MOST_SCORES))
             )
 
+    def _shared(self, keys: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The keys that are also here, their places here, and their places in `keys`."""
+        return np.intersect1d(self._inventory.keys, keys, return_indices=True)
+
     def _placed(self, keys: np.ndarray, weights: sparse.csr_matrix) -> sparse.csr_matrix:
         """Each row of `weights` at the place of its key here, if there is one."""
-        _, ours, theirs = np.intersect1d(self._inventory.keys, keys, return_indices=True)
+        _, ours, theirs = self._shared(keys)
         moves = np.ones(len(ours), np.float32), (ours, theirs)
         return sparse.csr_matrix(moves, (len(self._inventory.keys), len(keys))) @ weights
 
     def _word_scores(self) -> Linear:
-        """What the teacher makes of each word alone, against what it makes of the average word."""
+        """What the teacher makes of each word alone, against what it makes of the average word in the texts."""
         words = self._train.take(np.flatnonzero(self._train.origins >= Origin.WORD))
-        scores = np.log(words.targets(self._classes).toarray() + 1e-6)
-        scores -= scores.sum(axis=0) / max(words.rows, 1)
-        scores -= scores.mean(axis=1, keepdims=True)
         keys = whole_keys(words.texts.tokens, self._tokenizer, self._inventory.ngrams)
+        scores, (_, ours, theirs) = np.log(words.targets(self._classes).toarray() + 1e-6), self._shared(keys)
+        uses = self._inventory.uses[ours]
+        scores -= uses @ scores[theirs] / max(uses.sum(), 1e-6)
+        scores -= scores.mean(axis=1, keepdims=True) * words.form.exclusive
         return Linear(self._placed(keys, all_entries(scores)), np.zeros(self._classes))
 
     def solve(self, settings: Settings) -> Linear:
@@ -98,12 +103,13 @@ class GateFold:
         assert self.held_out is not None
         return gate.logits(self.held_out.items)
 
-    def blend(self, solved: Linear, shares: Sequence[float]) -> GateWeights:
-        weights, bias = _blended([solved, *self.fixed], shares)
-        return GateWeights(self._inventory, centred(weights), bias)
+    def blend(self, solved: Linear, blend: Blend) -> GateWeights:
+        weights, bias = _blended([solved, *self.fixed], blend.weights)
+        weights = centred(weights) if self._train.form.exclusive else weights
+        return GateWeights(self._inventory, weights, bias + np.array(blend.offsets or 0.0))
 
     def refit(self, settings: Settings, shares: Sequence[float], rows: np.ndarray) -> NgramGate:
         """A like gate that knows only these training rows, and so has no part that was fitted elsewhere."""
         regression = Regression(self._features, self._train, self._classes, rows)
         solved = regression.solve(settings, self._seed, self._start)
-        return self.tables.gate(*_blended([solved] if self._taught else [solved, regression.bayes()], shares))
+        return self.tables.gate(*_blended([solved] if self.taught else [solved, regression.bayes()], shares))

@@ -27,6 +27,7 @@ class Inventory(NamedTuple):
     uses: np.ndarray  # roughly, the texts in which each counts
     first_piece: int
     spellings: Ragged  # a row for each word, which is empty if it is not to be respelt
+    multi_label: bool = False
 
     @property
     def words(self) -> int:
@@ -36,7 +37,9 @@ class Inventory(NamedTuple):
         """`rows` must be in order."""
         spellings = self.spellings.take(rows[rows < self.words])
         first_piece = int(rows.searchsorted(self.first_piece))
-        return Inventory(self.ngrams, self.keys[rows], self.uses[rows], first_piece, spellings)
+        return Inventory(
+            self.ngrams, self.keys[rows], self.uses[rows], first_piece, spellings, self.multi_label
+        )
 
 
 def _spelling_arrays(inventory: Inventory) -> Arrays:
@@ -70,6 +73,7 @@ class Tables:
             buckets=len(checks),
             groups=len(multipliers),
             check_bits=CHECK_BITS,
+            multi_label=inventory.multi_label,
             spelt_words=len(spelling.get("spelt_words", ())),
             spelling_buckets=len(spelling.get("spelling_checks", ())),
             spelling_groups=len(spelling.get("spelling_multipliers", ())),
@@ -77,7 +81,7 @@ class Tables:
 
     def _dense(self, weights: sparse.csr_matrix) -> tuple[Arrays, float]:
         rows = weights.toarray()
-        rows = rows[:, 1:] - rows[:, :1] if rows.shape[1] == 2 else rows
+        rows = rows[:, 1:] - rows[:, :1] if rows.shape[1] == 2 and not self._spec.multi_label else rows
         scale = float(np.abs(rows).max(initial=1e-6)) / 127
         table = np.zeros((self._spec.buckets, rows.shape[1]), np.int8)
         table[self._slots] = np.round(rows / scale)

@@ -91,10 +91,10 @@ class GateWeights(NamedTuple):
         return np.union1d(np.arange(words), owners[kept]), mask
 
     def to_bytes(self) -> bytes:
-        ngrams, keys, uses, first_piece, spellings = self.inventory
+        ngrams, keys, uses, first_piece, spellings, multi_label = self.inventory
         return safetensors.numpy.save(
             {
-                "numbers": np.array([ngrams, first_piece, self.any_edit_from]),
+                "numbers": np.array([ngrams, first_piece, self.any_edit_from, multi_label]),
                 "keys": keys,
                 "uses": uses,
                 "spellings": spellings.values,
@@ -109,9 +109,9 @@ class GateWeights(NamedTuple):
     @classmethod
     def from_bytes(cls, stored: bytes) -> "GateWeights":
         found = safetensors.numpy.load(stored)
-        ngrams, first_piece, any_edit_from = found["numbers"].tolist()
+        ngrams, first_piece, any_edit_from, multi_label = found["numbers"].tolist()
         spellings = Ragged(found["spellings"], offsets_of(found["spelling_counts"]))
         shape = len(found["keys"]), len(found["bias"])
         weights = sparse.csr_matrix((found["weights"], found["classes"], found["starts"]), shape)
-        inventory = Inventory(ngrams, found["keys"], found["uses"], first_piece, spellings)
+        inventory = Inventory(ngrams, found["keys"], found["uses"], first_piece, spellings, bool(multi_label))
         return cls(inventory, weights, found["bias"], any_edit_from)

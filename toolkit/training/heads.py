@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from toolkit.calib.mixing import fit_blend
-from toolkit.models.heads import NEVER, GuidedHead, stopping_confidence
+from toolkit.calib.forms import fit_blend
+from toolkit.models.heads import NEVER, GuidedHead
 from toolkit.models.model import by_length
 from toolkit.models.reader import Reader, Rollout
 from toolkit.runtime.bundle.manifest import HeadKind
-from toolkit.runtime.stages.cascade import softmax
 from toolkit.training.corpus import Corpus, encode_all
 from toolkit.training.fitting import Job
 from toolkit.training.linear_gate import FittedGate, cross_fitted_evidence
@@ -90,17 +89,19 @@ def _fit_stopping(reader: Reader, held_out: Corpus, token_cost: float) -> None:
     if held_out.rows < _FEWEST_STOP_ROWS:
         return
     logits, read = _answers_by_window(reader.eval(), held_out)
-    belief = softmax(
-        logits[:, -1] * fit_blend([logits[:, -1]], held_out.answers, held_out.weights).weights[0]
+    form, blend = held_out.form, fit_blend([logits[:, -1]], held_out.answers, held_out.weights)
+    probabilities = form.probabilities(blend.of([logits[:, -1]]))
+    belief = np.stack(
+        [form.belief(probabilities, form.decide(form.probabilities(own))) for own in logits.swapaxes(0, 1)], 1
     )
     gate_logits = torch.from_numpy(held_out.texts.gate_logits).float()[:, None]
-    confidence = stopping_confidence(torch.from_numpy(logits), gate_logits).numpy()
+    confidence = reader.answer.stopping_confidence(torch.from_numpy(logits), gate_logits).numpy()
     confidence[:, -1] = NEVER
     texts, tokens = np.arange(held_out.rows), max(len(held_out.texts.tokens.values), 1)
 
     def worth(level: float) -> float:
         stop = (confidence >= level).argmax(axis=1)
-        accuracy = np.average(belief[texts, logits[texts, stop].argmax(axis=1)], weights=held_out.weights)
+        accuracy = np.average(belief[texts, stop], weights=held_out.weights)
         return accuracy - token_cost * read[texts, stop].sum() / tokens
 
     head.sure_enough.fill_(max((NEVER, *_STOP_LEVELS), key=worth))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from toolkit.calib.mixing import Blend, calibrated_loss, fit_blend
+from toolkit.calib.forms import calibrated_loss, fit_blend
+from toolkit.calib.mixing import Blend
 from toolkit.runtime.core.gate import NgramGate
 from toolkit.runtime.core.tokenizer import Tokenizer
 from toolkit.runtime.ragged import Ragged
@@ -25,8 +26,9 @@ _LADDERS = {
     "subwords": (0.0, 0.3, 0.6, 1.2),
 }
 _FIRST = Settings(rate=0.6, power=1.0, subwords=0.6)
-_TAUGHT = Settings(rate=1.5, power=0.0, subwords=0.0)
+_TAUGHT = Settings(rate=0.6, power=0.0, subwords=0.0)
 _CLEAR_GAIN = 0.003  # the share of the held-out loss that another setting must save
+_LEAST_PRIOR = 0.05
 _MOST_BYTES = 4_400_000
 _CACHED_ROWS = 30_000  # a table this small stays in a processor's cache, and is not pruned further
 _PRUNING_LOSS = 0.005  # the share by which pruning may raise the held-out loss
@@ -70,9 +72,16 @@ class _Judge:
         found = []
         for settings, futures in zip(choices, solving, strict=True):
             solved = [future.result() for future in futures]
-            blend = fit_blend([self._of(solved), *self._fixed], self._answers, self._weights)
-            found.append(_Trial(settings, solved, blend))
+            found.append(_Trial(settings, solved, self._blend([self._of(solved), *self._fixed])))
         return found
+
+    def _blend(self, logits: Sequence[np.ndarray]) -> Blend:
+        """Taught models know words that no held-out row may show, so each starts with an even say."""
+        prior = None
+        if self.folds[0].taught:
+            alone = [fit_blend([own], self._answers, self._weights).weights[0] for own in logits]
+            prior = np.maximum(np.array(alone) / len(logits), _LEAST_PRIOR)
+        return fit_blend(logits, self._answers, self._weights, prior)
 
 
 def _climbed(judge: _Judge, best: _Trial, name: str) -> _Trial:
@@ -132,10 +141,12 @@ def fit_linear_gates(
         for split, base in zip(splits, bases, strict=False)
     ]
     judge = _Judge(folds)
-    settings, solved, (shares, _) = judge.trials(_TAUGHT)[0] if untaught else _search(judge, job)
+    settings, solved, blend = (
+        _climbed(judge, judge.trials(_TAUGHT)[0], "rate") if untaught else _search(judge, job)
+    )
     solved += [fold.solve(settings) for fold in folds[len(solved) :]]
     pruned = _pruned(
-        [fold.blend(own, shares) for fold, own in zip(folds, solved, strict=True)], tokenizer, judge
+        [fold.blend(own, blend) for fold, own in zip(folds, solved, strict=True)], tokenizer, judge
     )
 
     def gates(any_edit_from: int) -> Iterable[NgramGate]:
@@ -146,7 +157,7 @@ def fit_linear_gates(
     letters = ANY_EDIT_FROM[np.argmax(losses <= losses.min() * (1 + _CORRECTING_LOSS))]
     job.progress.note(f"{job.name('gate')}: held-out loss {losses.min():.3f}")
     return [
-        FittedGate(gate, kept._replace(any_edit_from=letters), partial(fold.refit, settings, shares))
+        FittedGate(gate, kept._replace(any_edit_from=letters), partial(fold.refit, settings, blend.weights))
         for gate, (kept, _), fold in zip(gates(letters), pruned, folds, strict=True)
     ]
 

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from toolkit.calib.curves import accuracy_by_gate_share
-from toolkit.calib.mixing import calibrated_loss
+from toolkit.calib.forms import calibrated_loss
 from toolkit.models.gates import MlpGate
 from toolkit.models.model import trace
 from toolkit.models.reader import Reader
@@ -26,7 +26,7 @@ def fit_mlp_gate(gate: MlpGate, train: Corpus, held_out: Corpus, job: Job, tunin
         value = calibrated_loss(logits, held_out.answers, held_out.weights)
         return (
             -value,
-            f"held-out accuracy {(logits.argmax(axis=1) == held_out.answers).mean():.1%}, loss {value:.3f}",
+            f"held-out accuracy {held_out.right(logits).mean():.1%}, loss {value:.3f}",
         )
 
     fit("gate", gate, loss, judge, np.ones(train.rows), job, tuning=tuning, chance=train.chance_loss())
@@ -41,7 +41,7 @@ def fit_decision(gate: MlpGate, reader: Reader, unseen: Corpus, held_out: Corpus
         with torch.no_grad():
             hidden = gate.hidden(corpus.texts.tokens)
         logits = gate.scores(corpus.items, corpus.texts.tokens).logits, trace(reader, corpus.texts).logits
-        return hidden, logits[0].argmax(axis=1) == corpus.answers, logits[1].argmax(axis=1) == corpus.answers
+        return hidden, corpus.right(logits[0]), corpus.right(logits[1])
 
     hidden, gate_right, reader_right = outcomes(unseen)
     wanted = hidden.new_tensor(reader_right & ~gate_right)

@@ -50,7 +50,7 @@ def fit_model(
     config, (train, held_out) = job.config, split
     gate = fitted.gate.spec if fitted else GateSpec(kind="mlp") if config.gate == "mlp" else None
     torch.manual_seed(config.seed)
-    model = Model(model_spec(config, labels, gate), fit_tokenizer(train, config))
+    model = Model(model_spec(config, labels, gate, not train.form.exclusive), fit_tokenizer(train, config))
     if isinstance(model.gate, LinearGate) and fitted:
         model.gate.load_arrays(fitted.gate.arrays)
     if (reader := model.reader) is None:
@@ -63,6 +63,8 @@ def fit_model(
                 train.soft is None
             )  # it would only blur a teacher's vectors
             part.embedding.weight.data = first + noise
+    if labels:
+        reader.answer.linear.bias.data += torch.from_numpy(train.form.first_bias(train.answers, len(labels)))
     if config.warm_start:
         warm_start(reader, config.warm_start, train)
     fitting = FITTINGS[reader.spec.head]

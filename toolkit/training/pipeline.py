@@ -16,6 +16,7 @@ import torch
 from toolkit.calib.fitting import Fit, Goal, fit_cascade
 from toolkit.data.examples import Source, read_examples
 from toolkit.data.seen import SEEN_FILE, seen_bytes
+from toolkit.data.source import DataFile, LabelColumn, Place
 from toolkit.runtime import InputError
 from toolkit.runtime.bundle import TOKENIZER_FILE, store
 from toolkit.runtime.bundle.manifest import StageSpec
@@ -79,6 +80,7 @@ def _write(outcome: Outcome, rows: Rows, fit: Fit, options: TrainConfig, out: Pa
         stages=fit.stages,
         text_columns=rows.examples.text_columns,
         label_column=rows.examples.label_column,
+        label_separator=rows.examples.label_separator,
         class_weights=rows.class_weights,
         class_shares=rows.class_shares(),
         held_out_weights=rows.held_out_weights,
@@ -128,7 +130,8 @@ def train(
     dev: Source | None = None,
     preset: str | None = None,
     text_columns: Sequence[str] = (),
-    label_column: str | None = None,
+    label_column: LabelColumn = None,
+    label_separator: str | None = None,
     force: bool = False,
     progress: Progress | None = None,
     **options: Any,
@@ -142,6 +145,8 @@ def train(
     config = msgspec.structs.replace(config, device=_device(config.device))
     untaught = make_config(preset, **options | {"teacher": None, "unlabelled": None})
     with store.claiming(out, RunIndex, force=force):
+        if label_separator is not None and isinstance(data, Place):
+            data = replace(DataFile.of(data), label_separator=label_separator)
         given = read_examples(data, config.task, text_columns, label_column, progress=progress)
         # Columns given by number are in the same places in `dev`; names are remembered.
         numbers = ((), None) if given.text_columns else (text_columns, label_column)

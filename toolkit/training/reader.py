@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from toolkit.calib.mixing import calibrated_loss
+from toolkit.calib.forms import calibrated_loss
 from toolkit.models.model import trace
 from toolkit.models.reader import Reader, Rollout
 from toolkit.training.corpus import Corpus, Split
@@ -54,8 +54,7 @@ class _Learner(nn.Module):
         return (losses + along / rows.bincount(minlength=len(losses)).clamp(min=1)) / 2
 
     def _move_losses(self, rollout: Rollout, batch: Corpus) -> Tensor:
-        right = rollout.logits.argmax(dim=1) == torch.as_tensor(batch.answers, device=self.baseline.device)
-        reward = right * 2.0 - 1
+        reward = self.baseline.new_tensor(batch.right(rollout.logits.detach().cpu().numpy())) * 2 - 1
         advantage, rollouts = reward - self.baseline, self._config.rollouts
         if rollouts > 1:  # what the text's other rollouts earned tells how hard the text is
             others = advantage.view(-1, rollouts).sum(dim=1).repeat_interleave(rollouts) - advantage
@@ -76,7 +75,7 @@ def fit_reader(reader: Reader, split: Split, job: Job, tuning: bool = False) -> 
         if held_out is None:
             return 0.0, "done, on every row"
         seen = trace(reader, held_out.texts)
-        accuracy = (seen.logits.argmax(axis=1) == held_out.answers).mean()
+        accuracy = held_out.right(seen.logits).mean()
         read = sum(end - start for windows in seen.windows for start, end in windows)
         loss = calibrated_loss(seen.logits, held_out.answers, held_out.weights)
         share = read / max(len(held_out.texts.tokens.values), 1)

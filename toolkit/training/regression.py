@@ -37,15 +37,14 @@ def all_entries(weights: np.ndarray) -> sparse.csr_matrix:
     return sparse.csr_matrix((weights.ravel(), *places), weights.shape, np.float32)
 
 
-def _log_ratios(seen: sparse.csr_matrix, dense: bool) -> sparse.csr_matrix:
-    """Naive Bayes's weights, from the rows of each class that hold each feature.
+def _log_ratios(seen: sparse.csr_matrix, totals: np.ndarray, dense: bool) -> sparse.csr_matrix:
+    """Naive Bayes's weights, from the rows that hold each feature: those of each class, and all of them.
 
     If they are not dense, each is relative to that of a class that never has the feature.
     """
-    totals = np.asarray(seen.sum(axis=1))
     if dense:
         within = seen.toarray() + 1
-        without = totals - within + 2
+        without = np.maximum(totals - within, -1) + 2
         return all_entries(
             np.log(within / within.sum(axis=0) / (without / without.sum(axis=0))) * (totals > 0)
         )
@@ -62,19 +61,28 @@ class Regression:
         self._shape = (len(features.inventory.keys), classes)
         self.dense = classes <= _FEW_CLASSES or self._shape[0] * classes <= _MOST_DENSE_WEIGHTS
         self._targets = (sparse.diags(corpus.weights) @ corpus.targets(classes))[rows].sorted_indices()
-        self._seen = (self._targets.T.tocsr() @ counts.sign()).T.tocsr()
+        self._seen = (self._targets.T.tocsr() @ (holds := counts.sign())).T.tocsr()
+        self._totals, self._exclusive = (holds.T @ corpus.weights[rows])[:, None], corpus.form.exclusive
+        self._steps = corpus.form.steps(corpus.answers, classes)
+        self._first_bias = corpus.form.first_bias(corpus.answers[rows], classes)
         lengths = np.maximum(corpus.texts.tokens.lengths[rows], 1).astype(np.float32)
         counts.data *= (lengths**-0.5).repeat(np.diff(counts.indptr))
         self._epochs = int(np.clip(_STEPS // len(rows), *_EPOCHS))
         self._epochs *= 2 if self.dense and classes > _FEW_CLASSES and corpus.soft is None else 1
-        self._plain = counts, _log_ratios(self._seen, self.dense)
+        self._plain = counts, _log_ratios(self._seen, self._totals, self.dense)
 
     @cached_property
     def _with_pieces(self) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
         (design, bayes), words, pieces = self._plain, self._features.inventory.words, self._features.pieces
         return (
             sparse.hstack([design, design[:, :words] @ pieces], "csr"),
-            sparse.vstack([bayes, _log_ratios(pieces.T.tocsr() @ self._seen[:words], True)], "csr"),
+            sparse.vstack(
+                [
+                    bayes,
+                    _log_ratios(pieces.T.tocsr() @ self._seen[:words], pieces.T @ self._totals[:words], True),
+                ],
+                "csr",
+            ),
         )
 
     def _padded(self, weights: sparse.csr_matrix) -> sparse.csr_matrix:
@@ -88,12 +96,17 @@ class Regression:
         """The rate falls to zero, and no penalty holds the weights back. Only dense weights take a `start`."""
         design, bayes = self._with_pieces if settings.subwords else self._plain
         columns, words = self._features.inventory.first_piece, self._features.inventory.words
-        freedom = ((np.abs(bayes.data) + 0.1) ** settings.power).astype(np.float32)
+        freedom = ((np.abs(bayes.data) + 0.1) ** settings.power).astype(np.float32) * self._steps[
+            bayes.indices
+        ]
         freedom[bayes.indptr[columns] :] *= settings.subwords
         values = np.zeros_like(freedom) if start is None else start[: bayes.shape[0]].toarray().ravel()
         weights = sparse.csr_matrix((values, bayes.indices, bayes.indptr), bayes.shape)
-        bias, rng, rows = np.zeros(self._shape[1], np.float32), np.random.default_rng(seed), design.shape[0]
-        descent, epochs = Descent(design, self._targets, weights, bias, freedom), self._epochs
+        bias, rng, rows = self._first_bias.copy(), np.random.default_rng(seed), design.shape[0]
+        descent, epochs = (
+            Descent(design, self._targets, weights, bias, freedom, self._exclusive),
+            self._epochs,
+        )
         for left in range(epochs, 0, -1):
             descent.visit(
                 rng.permutation(rows), settings.rate * left / epochs, settings.rate * (left - 1) / epochs

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from toolkit.calib.fitting import Fit
-from toolkit.evaluation.metrics import ClassFigures, class_figures, interval, is_skewed, macro_f1
+from toolkit.calib.forms import form_of, same
+from toolkit.evaluation.metrics import ClassFigures, class_figures, interval, is_skewed, macro_f1, micro_f1
 from toolkit.runtime.core.tokenizer import Tokenizer
+from toolkit.runtime.stages.cascade import verdicts
 from toolkit.training.choosing import Outcome
 from toolkit.training.rows import FEW_ROWS, Rows
 from toolkit.training.run import RunIndex
@@ -36,6 +36,8 @@ class TrainReport:
     N: int | None
     held_out_accuracy: dict[str, float]
     accuracy_interval: tuple[float, float]  # the cascade's, at 95%
+    multi_label: bool  # if so, an accuracy is the share of exact matches
+    micro_f1: float
     macro_f1: float | None
     per_class: dict[str, ClassFigures]
     skewed: bool
@@ -55,9 +57,13 @@ def _suggested_teacher(texts: list[str]) -> str:
 def make_report(out: Path, info: RunIndex, rows: Rows, outcome: Outcome, fit: Fit) -> TrainReport:
     train, held_out, reader = rows.train, rows.held_out, info.model.reader
     answers, scores = held_out.answers(rows.labels), outcome.student.scores | outcome.teacher_scores
-    accuracy = {name: float(np.mean(own.logits.argmax(axis=1) == answers)) for name, own in scores.items()}
-    found = [rows.labels[place] for place in fit.answers.tolist()] if rows.labels else []
-    per_class = class_figures(rows.labels, held_out.labels or [], found) if found else {}
+    form = form_of(answers)
+    accuracy = {name: float(form.right(own.logits, answers).mean()) for name, own in scores.items()}
+    for spec in fit.stages:  # by their cutoffs, if they have any
+        probabilities = verdicts([spec.alone()], [scores[spec.name]])[0].probabilities
+        accuracy[spec.name] = float(same(form.decide(probabilities, spec.cutoffs), answers).mean())
+    truth, found = held_out.label_sets(), form.names(fit.answers, rows.labels) if rows.labels else []
+    per_class = class_figures(rows.labels, truth, found) if found else {}
     could_use_one = rows.labels and len(train) <= FEW_ROWS and not outcome.teacher_files
     return TrainReport(
         run=str(out),
@@ -72,6 +78,8 @@ def make_report(out: Path, info: RunIndex, rows: Rows, outcome: Outcome, fit: Fi
         N=reader.N if reader else None,
         held_out_accuracy=accuracy | {"cascade": fit.accuracy},
         accuracy_interval=interval(fit.accuracy, len(held_out)),
+        multi_label=held_out.multi_label,
+        micro_f1=micro_f1(truth, found) if found else fit.accuracy,
         macro_f1=macro_f1(per_class),
         per_class=per_class,
         skewed=is_skewed(rows.class_counts()),

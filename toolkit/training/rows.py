@@ -1,6 +1,5 @@
 """Which rows to train on and which to hold out."""
 
-from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -53,7 +52,7 @@ class Rows(NamedTuple):
         return self.examples.take(row for part in self.parts for row in part.held_out.tolist())
 
     def class_counts(self) -> np.ndarray:
-        counts = Counter(self.train.labels)
+        counts = self.train.as_dataset().label_counts()
         return np.array([counts[label] for label in self.labels])
 
     def class_shares(self) -> tuple[float, ...]:
@@ -61,7 +60,10 @@ class Rows(NamedTuple):
 
 
 def _with_dev(train: Examples, dev: Examples, labels: tuple[str, ...], progress: Progress) -> Rows:
-    usable = np.flatnonzero((dev.answers(labels) >= 0) & ~np.isin(dev.keys(), train.keys()))
+    known = (
+        dev.multi_label or dev.answers(labels) >= 0
+    )  # with several labels a text, a new one is just left off
+    usable = np.flatnonzero(known & ~np.isin(dev.keys(), train.keys()))
     if not len(usable):
         raise InputError("Every --dev row is also a training row, or has a label that no training row has.")
     if len(usable) < len(dev):
@@ -112,7 +114,13 @@ def _without_dev(data: Examples, labels: tuple[str, ...], config: TrainConfig, p
 
 
 def choose_rows(data: Examples, dev: Examples | None, config: TrainConfig, progress: Progress) -> Rows:
-    labels = () if config.task == "cloze" else tuple(sorted(set(data.labels or ())))
+    labels = () if config.task == "cloze" else tuple(sorted(data.as_dataset().label_counts()))
+    if data.multi_label and len(labels) < 2:
+        raise InputError(f"The rows have {len(labels)} label(s) between them. Training needs at least two.")
+    if data.multi_label and config.class_weights not in (None, "none"):
+        raise InputError(
+            "--class-weight is for one label a text. With several, each label gets a cutoff of its own."
+        )
     if len(labels) == 1:
         raise InputError(f"Every row has the label {labels[0]!r}. Training needs at least two classes.")
     if len(labels) > MAX_CLASSES:
@@ -128,7 +136,7 @@ def choose_rows(data: Examples, dev: Examples | None, config: TrainConfig, progr
         if dev is None
         else _with_dev(data, dev, labels, progress)
     )
-    if not (weights := choose_class_weights(config, rows.class_counts(), labels)):
+    if data.multi_label or not (weights := choose_class_weights(config, rows.class_counts(), labels)):
         return rows
     if config.class_weights is None:
         progress.note(

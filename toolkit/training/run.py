@@ -32,7 +32,8 @@ class RunIndex(store.Index, frozen=True, kw_only=True):
     model: ModelSpec
     stages: tuple[StageSpec, ...]
     text_columns: tuple[str, ...]
-    label_column: str | None
+    label_column: str | tuple[str, ...] | None
+    label_separator: str | None = None
     class_weights: tuple[float, ...]
     class_shares: tuple[float, ...] = ()  # of the training rows, roughly
     held_out_weights: tuple[float, ...] = ()  # class weights that suit the mix of the held-out rows

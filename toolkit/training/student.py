@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from toolkit.calib.mixing import fit_blend
+from toolkit.calib.forms import fit_blend, form_of
 from toolkit.models.model import Model
 from toolkit.models.reader import Reader
 from toolkit.runtime.stages.base import StageScores
@@ -43,9 +43,9 @@ class HeldOut(NamedTuple):
         return cls(np.concatenate([x.answers for x in parts]), np.concatenate([x.weights for x in parts]))
 
     def standing(self, logits: Sequence[np.ndarray]) -> Standing:
-        shares, loss = fit_blend(logits, *self)
-        right = np.tensordot(shares, logits, 1).argmax(axis=1) == self.answers
-        return Standing(loss, float(np.average(right, weights=self.weights)))
+        blend = fit_blend(logits, *self)
+        right = form_of(self.answers).right(blend.of(logits), self.answers)
+        return Standing(blend.loss, float(np.average(right, weights=self.weights)))
 
 
 def _tilted(reader: Reader, scores: StageScores, held_out: HeldOut, tilt: np.ndarray) -> StageScores:

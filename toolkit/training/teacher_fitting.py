@@ -3,31 +3,34 @@
 import copy
 import hashlib
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy.special
 import torch
-from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
-from toolkit.calib.mixing import calibrated_loss, fit_blend
+from toolkit.calib.forms import calibrated_loss, fit_blend
 from toolkit.models.teacher import EncoderTeacher, Runner, Teacher
 from toolkit.runtime.bundle.atomic import atomic_file
 from toolkit.runtime.cache import cache_home
 from toolkit.runtime.progress import Progress
 from toolkit.training.checkpoint import Checkpoint
 from toolkit.training.corpus import Corpus, Split
-from toolkit.training.fitting import Job, fit
+from toolkit.training.fitting import Job, cross_entropy, fit
 from toolkit.training.rows import Part, Rows
+from toolkit.training.student import HeldOut
 
 _CACHE_EVERY_TEXTS = 20_000
-_FREEDOMS = (2.0, 10.0, 50.0)  # of the head's logistic regression: scikit-learn's C
+_FREEDOMS = (0.3, 2.0, 12.0, 70.0)  # of the head's logistic regression: the inverse of its penalty
 _FINE_TUNING = {"learning_rate": 5e-5, "batch_size": 32, "warm_up": 0.1, "anneal": True}
+_CLEAR_GAIN = 0.02
 _TWO_EPOCHS_UP_TO = 15_000  # rows
 _CLEAR_LEAD = 2.0  # standard errors by which the fine-tuned teacher must beat the frozen one
+_WORTH_THE_FOLDS = (
+    0.4  # the share of the loss that it must save in a cross-validation, where it triples the time
+)
 
 
 class Syllabus(NamedTuple):
@@ -71,13 +74,26 @@ def _fit_head(head: nn.Linear, meanings: np.ndarray, rows: Corpus, freedom: floa
     """Logistic regression. The meanings are first spread to unit length, since those of some encoders huddle."""
     centre = meanings.mean(axis=0)
     scale = 1 / max(np.sqrt(np.square(meanings - centre).sum(axis=1).mean()), 1e-6)
-    fitted = LogisticRegression(C=freedom, max_iter=500).fit(
-        (meanings - centre) * scale, rows.answers, rows.weights
+    inputs, row_weights = (
+        torch.from_numpy((meanings - centre) * scale).float(),
+        torch.from_numpy(rows.weights),
     )
-    weights, bias = np.zeros(head.weight.shape, np.float32), np.zeros(head.out_features, np.float32)
-    scored = fitted.classes_[-len(fitted.coef_) :]  # of two classes, only the second
-    weights[scored], bias[scored] = fitted.coef_ * scale, fitted.intercept_ - fitted.coef_ @ centre * scale
-    head.load_state_dict({"weight": torch.from_numpy(weights), "bias": torch.from_numpy(bias)})
+    weights = torch.zeros(head.weight.shape, requires_grad=True)
+    bias = torch.tensor(rows.form.first_bias(rows.answers, head.out_features), requires_grad=True)
+
+    def loss() -> Tensor:
+        weights.grad = bias.grad = None
+        value = cross_entropy(inputs @ weights.T + bias, rows) @ row_weights + weights.square().sum() / (
+            2 * freedom
+        )
+        value.backward()
+        return value.detach()
+
+    torch.optim.LBFGS([weights, bias], max_iter=100, history_size=10, line_search_fn="strong_wolfe").step(
+        loss
+    )
+    scaled = weights.detach() * float(scale)
+    head.load_state_dict({"weight": scaled, "bias": bias.detach() - scaled @ torch.from_numpy(centre)})
 
 
 def _head_logits(head: nn.Linear, meanings: np.ndarray) -> np.ndarray:
@@ -86,15 +102,24 @@ def _head_logits(head: nn.Linear, meanings: np.ndarray) -> np.ndarray:
 
 
 def _choose_freedom(
-    teacher: EncoderTeacher, meanings: np.ndarray, train: Corpus, held_out: Corpus, part: Part
+    head: nn.Linear, meanings: np.ndarray, parts: Sequence[Part], splits: Sequence[Split]
 ) -> float:
-    def loss(freedom: float) -> float:
-        _fit_head(teacher.head, meanings[part.train], train, freedom)
-        return calibrated_loss(
-            _head_logits(teacher.head, meanings[part.held_out]), held_out.answers, held_out.weights
-        )
+    """Relax the penalty for as long as that clearly lowers the loss on all the held-out rows."""
 
-    return min(_FREEDOMS, key=loss)
+    def logits(freedom: float) -> Iterator[np.ndarray]:
+        for part, split in zip(parts, splits, strict=True):
+            if split.held_out:
+                _fit_head(head, meanings[part.train], split.train, freedom)
+                yield _head_logits(head, meanings[part.held_out])
+
+    best, least = _FREEDOMS[0], np.inf
+    for freedom in _FREEDOMS:
+        if (loss := calibrated_loss(np.vstack([*logits(freedom)]), *HeldOut.of(splits))) > least * (
+            1 - _CLEAR_GAIN
+        ):
+            break
+        best, least = freedom, loss
+    return best
 
 
 def _has_bfloat16(device: torch.device) -> bool:
@@ -111,7 +136,7 @@ def _fine_tuned(frozen: EncoderTeacher, train: Corpus, job: Job) -> EncoderTeach
     teacher = copy.deepcopy(frozen, {id(table): table})
     inputs = [torch.tensor(teacher.pieces(str(text))[0]) for text in train.items]
     device, padding = teacher.network.device, teacher.network.config.pad_token_id or 0
-    answers, weights = (torch.as_tensor(x, device=device) for x in (train.answers, train.weights))
+    weights = torch.as_tensor(train.weights, device=device)
 
     def loss(batch: np.ndarray) -> Tensor:
         ids = nn.utils.rnn.pad_sequence(
@@ -119,7 +144,7 @@ def _fine_tuned(frozen: EncoderTeacher, train: Corpus, job: Job) -> EncoderTeach
         ).to(device)
         with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
             logits = teacher.train()(ids.masked_fill(ids < 0, padding), (ids >= 0).long())
-        return (nn.functional.cross_entropy(logits, answers[batch], reduction="none") * weights[batch]).mean()
+        return (cross_entropy(logits, train.take(batch)) * weights[batch]).mean()
 
     trained = nn.ParameterList(x for x in teacher.parameters() if x.requires_grad)
     sizes, epochs = np.array([len(ids) for ids in inputs]), 2 if train.rows <= _TWO_EPOCHS_UP_TO else 1
@@ -135,15 +160,19 @@ def _fine_tuned(frozen: EncoderTeacher, train: Corpus, job: Job) -> EncoderTeach
     return teacher.eval()
 
 
-def _clearly_better(logits: np.ndarray, than: np.ndarray, held_out: Corpus) -> bool:
-    """By a paired test of the rows' losses."""
+def _clearly_better(logits: np.ndarray, than: np.ndarray, held_out: Corpus, saving: float) -> bool:
+    """By a paired test of the rows' losses, and by at least this share of them."""
 
     def losses(own: np.ndarray) -> np.ndarray:
-        scaled = own * fit_blend([own], held_out.answers, held_out.weights).weights[0]
-        return -scipy.special.log_softmax(scaled, axis=1)[np.arange(held_out.rows), held_out.answers]
+        calibrated = fit_blend([own], held_out.answers, held_out.weights).of([own])
+        return cross_entropy(torch.from_numpy(calibrated), held_out).numpy()
 
-    gains = (losses(than) - losses(logits)) * held_out.weights
-    return bool(gains.mean() > _CLEAR_LEAD * gains.std() / np.sqrt(len(gains)) and len(gains) > 1)
+    before = losses(than) * held_out.weights
+    gains = before - losses(logits) * held_out.weights
+    return bool(
+        gains.mean() > max(_CLEAR_LEAD * gains.std() / np.sqrt(len(gains)), saving * before.mean())
+        and len(gains) > 1
+    )
 
 
 def _centred(meanings: np.ndarray) -> np.ndarray:
@@ -162,11 +191,11 @@ def _encoder_opinions(
     frozen: EncoderTeacher, syllabus: Syllabus, parts: Sequence[Part], splits: Sequence[Split], job: Job
 ) -> tuple[Teacher, list[Opinion]]:
     """The first split's held-out rows choose between the frozen encoder and a fine-tuned one."""
-    (train, held_out), first = splits[0], parts[0]
+    held_out, first = splits[0].held_out, parts[0]
     assert held_out is not None
     labelled = 1 + int(max(first.train.max(), first.held_out.max()))
     meanings = frozen.meanings().outputs(syllabus.texts[:labelled], job.progress, syllabus.run)
-    freedom = _choose_freedom(frozen, meanings, train, held_out, first)
+    freedom = _choose_freedom(frozen.head, meanings, parts, splits)
 
     def tuned_for(place: int) -> EncoderTeacher:
         _fit_head(frozen.head, meanings[parts[place].train], splits[place].train, freedom)
@@ -180,8 +209,8 @@ def _encoder_opinions(
         tuned.outputs([syllabus.texts[row] for row in first.held_out]),
         _head_logits(frozen.head, meanings[first.held_out]),
     )
-    tuning = _clearly_better(*trials, held_out)
-    accuracies = (np.mean(logits.argmax(axis=1) == held_out.answers) for logits in trials)
+    tuning = _clearly_better(*trials, held_out, _WORTH_THE_FOLDS * (len(parts) > 1))
+    accuracies = (held_out.right(logits).mean() for logits in trials)
     job.progress.note(
         "teacher: {:.1%} fine-tuned and {:.1%} frozen, on held-out rows. ".format(*accuracies)
         + ("It is fine-tuned." if tuning else "It stays frozen.")

@@ -6,11 +6,11 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-import scipy.special
 import torch
 from scipy import sparse
 
-from toolkit.calib.mixing import fit_blend
+from toolkit.calib.forms import Form, fit_blend
+from toolkit.calib.mixing import Blend
 from toolkit.data import read_texts, text_keys
 from toolkit.models.teacher import open_teacher
 from toolkit.runtime.core.tokenizer import Tokenizer
@@ -25,7 +25,7 @@ from toolkit.training.teacher_fitting import Opinion, Syllabus, opinions
 from toolkit.training.variants import make_variants
 from toolkit.training.vectors import SPREAD, reduced
 
-_TEMPERATURE = 2.0  # over the teacher's calibrated one
+_TEMPERATURE = 2.0  # over the teacher's calibrated one, if a text has one label
 _TRUE_LABEL_SHARE = 0.3  # of a labelled row's target
 _MOST_TARGETS = 8_000_000  # past so many, each row keeps only its likeliest classes
 _FEWEST_TARGETS = 16
@@ -80,24 +80,24 @@ def _given(rows: Rows, job: Job) -> _Texts:
     return given.extended(pieces, np.array([sources[piece] for piece in pieces], np.uint64), Origin.GIVEN, -1)
 
 
-def _soft_targets(logits: np.ndarray) -> sparse.csr_matrix:
+def _soft_targets(logits: np.ndarray, form: Form) -> sparse.csr_matrix:
     count = max(_MOST_TARGETS // len(logits), _FEWEST_TARGETS)
     if count < logits.shape[1]:
         logits[logits < np.partition(logits, -count, axis=1)[:, [-count]]] = -np.inf
-    return sparse.csr_matrix(scipy.special.softmax(logits, axis=1), dtype=np.float32)
-
-
-def _taught(corpus: Corpus, rows: np.ndarray, labelled: Corpus, opinion: Opinion, sharpness: float) -> Corpus:
-    """These rows, which open with those of `labelled`, with the teacher's targets."""
-    logits, taken, count = opinion.logits[rows], corpus.take(rows), labelled.rows
-    taken.answers[:], shares = logits.argmax(axis=1), np.zeros(len(rows), np.float32)
-    taken.answers[:count], taken.weights[:count], shares[:count] = (
-        labelled.answers,
-        labelled.weights,
-        _TRUE_LABEL_SHARE,
+    return sparse.csr_matrix(
+        form.probabilities(logits / _TEMPERATURE if form.exclusive else logits), dtype=np.float32
     )
-    soft = _soft_targets(logits * np.float32(sharpness / _TEMPERATURE))
-    soft = sparse.diags(1 - shares) @ soft + sparse.diags(shares) @ taken.targets(logits.shape[1])
+
+
+def _taught(corpus: Corpus, rows: np.ndarray, labelled: Corpus, opinion: Opinion, blend: Blend) -> Corpus:
+    """These rows, which open with those of `labelled`, with the teacher's targets. `blend` calibrates those."""
+    logits, form, count = blend.of([opinion.logits[rows]]).astype(np.float32), labelled.form, labelled.rows
+    taken = corpus.take(rows)._replace(answers=form.decide(form.probabilities(logits)))
+    taken.answers[:count], taken.weights[:count] = labelled.answers, labelled.weights
+    shares = np.where(np.arange(len(rows)) < count, _TRUE_LABEL_SHARE, 0).astype(np.float32)
+    soft = sparse.diags(1 - shares) @ _soft_targets(logits, form) + sparse.diags(shares) @ taken.targets(
+        logits.shape[1]
+    )
     return taken._replace(soft=soft, meanings=None if opinion.meanings is None else opinion.meanings[rows])
 
 
@@ -143,12 +143,10 @@ def teach(rows: Rows, splits: Sequence[Split], tokenizer: Tokenizer, job: Job) -
     held_out_logits = np.vstack(
         [own.logits[part.held_out] for own, part in zip(found, rows.parts, strict=True)]
     )
-    sharpness, corpus = fit_blend([held_out_logits], *HeldOut.of(splits)).weights[0], texts.corpus(tokenizer)
+    blend, corpus = fit_blend([held_out_logits], *HeldOut.of(splits)), texts.corpus(tokenizer)
     return Lesson(
         [
-            Split(
-                _taught(corpus, texts.for_rows(part.train), split.train, opinion, sharpness), split.held_out
-            )
+            Split(_taught(corpus, texts.for_rows(part.train), split.train, opinion, blend), split.held_out)
             for part, split, opinion in zip(rows.parts, splits, found, strict=True)
         ],
         [partial(_word_vectors, lexicon.words, opinion.word_meanings, config.embedding) for opinion in found],

@@ -18,6 +18,7 @@ __all__ = [
     "KeyTable",
     "Router",
     "Scorer",
+    "SeveralLabels",
     "Speller",
     "Spelling",
     "place_keys",
@@ -29,7 +30,7 @@ COMPILED = find_spec(f"{__name__}._compiled") is not None
 
 if TYPE_CHECKING or not COMPILED:
     from toolkit.runtime.core.kernel.cutter import Cutter
-    from toolkit.runtime.core.kernel.decision import Decision
+    from toolkit.runtime.core.kernel.decision import Decision, SeveralLabels
     from toolkit.runtime.core.kernel.router import Router, text_sizes
     from toolkit.runtime.core.kernel.scorer import Scorer, window_sums
     from toolkit.runtime.core.kernel.speller import Speller, Spelling
@@ -41,6 +42,7 @@ else:
         KeyTable,
         Router,
         Scorer,
+        SeveralLabels,
         Speller,
         Spelling,
         place_keys,

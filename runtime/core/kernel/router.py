@@ -7,7 +7,7 @@ import numpy as np
 
 from toolkit.runtime.core.folding import MOST_GROWTH
 from toolkit.runtime.core.kernel.arrays import GivenReals, Index, require, view
-from toolkit.runtime.core.kernel.decision import Decision, add_scaled, softmax_row
+from toolkit.runtime.core.kernel.decision import Decision
 from toolkit.runtime.core.kernel.scorer import Scorer
 from toolkit.runtime.core.kernel.scratch import Scratch, borrow, give_back
 from toolkit.runtime.errors import BundleError
@@ -25,17 +25,20 @@ class Router:
     """Takes one text or a batch through some stages, whose `score` gives a `Scored`.
 
     If the first has a `scorer`, that writes straight into the scratch, so an easy text makes no array at all.
+    Otherwise `strangeness` is called for what the scorer would have noted about the texts.
     """
 
     stages: list
     decisions: list
     scorer: Scorer
+    strangeness: Any
 
-    def __init__(self, stages: list, decisions: list) -> None:
+    def __init__(self, stages: list, decisions: list, strangeness: Any) -> None:
         sizes = [len(cython.cast(Decision, decision, typecheck=True).mix) for decision in decisions]
         require(sizes == list(range(1, len(stages) + 1)), "a stage has the wrong number of mixing weights")
         scorer: Any = getattr(stages[0], "scorer", None)
         self.stages, self.decisions, self.scorer = stages, decisions, scorer
+        self.strangeness = strangeness
 
     def classify(self, items: list) -> list:
         """One prediction for each item."""
@@ -64,6 +67,10 @@ class Router:
                 scratch.reserve_scores(len(self.stages), len(self.scorer.bias))
             else:
                 trust = self.ask(position, items, scratch)
+            if not decision.suits(scratch.classes):
+                raise BundleError(
+                    "The bundle's graphs do not fit its manifest: its cutoffs and scores disagree."
+                )
             if skims * scratch.size + scratch.waiting * scratch.classes < _BRIEF:
                 self.weigh(decision, skims, scratch)
             else:
@@ -80,6 +87,7 @@ class Router:
         found, tokens_total, tokens_read, trust = self.stages[position].score(reached)
         if position == 0 and found.ndim == 2:
             scratch.reserve_scores(len(self.stages), found.shape[1])
+            scratch.set_strangeness(self.strangeness(items))
         if (
             found.shape != (scratch.waiting, scratch.classes)
             or not scratch.classes
@@ -104,26 +112,13 @@ class Router:
     @cython.nogil
     @cython.exceptval(check=False)
     def weigh(self, decision: Decision, skims: cython.bint, scratch: Scratch) -> cython.void:
-        """Fill `probabilities` and `likeliest` for the rows that are waiting."""
-        classes: Index = scratch.classes
         at: Index
-        stage: Index
         for at in range(scratch.waiting):
-            row: Index = scratch.pending[at]
             if skims:
-                scratch.tokens_total[row] = self.scorer.score_row(scratch, row)
-            for stage in range(len(decision.mix)):
-                first: Index = scratch.place(stage, row)
-                add_scaled(
-                    scratch.probabilities,
-                    at * classes,
-                    stage,
-                    decision.mix[stage],
-                    scratch.logits,
-                    first,
-                    classes,
+                scratch.tokens_total[scratch.pending[at]] = self.scorer.score_row(
+                    scratch, scratch.pending[at]
                 )
-            scratch.likeliest[at] = softmax_row(scratch.probabilities, at * classes, classes)
+            decision.weigh_row(scratch, at)
 
 
 @cython.cfunc
@@ -135,9 +130,7 @@ def _settle(
     at: Index
     for at in range(scratch.waiting):
         row: Index = scratch.pending[at]
-        first: Index = at * scratch.classes
-        best: Index = scratch.likeliest[at]
-        certainty: cython.double = scratch.probabilities[first + best]
+        certainty: cython.double = scratch.certainties[at]
         if decision.by_trust and trust is not None:
             certainty = trust[at]
         if certainty < decision.threshold and not is_last:
@@ -145,11 +138,9 @@ def _settle(
             left += 1
             continue
         labels: tuple = decision.labels or tuple(items[row].candidates)  # a cloze question brings its own
-        if not best < len(labels) <= scratch.classes:
+        if not scratch.likeliest[at] < len(labels) <= scratch.classes:
             raise BundleError("The bundle's graphs do not fit its manifest: its labels and scores disagree.")
-        answers[row] = decision.prediction(
-            labels, scratch.probabilities, first, best, scratch.tokens_read[row], scratch.tokens_total[row]
-        )
+        answers[row] = decision.prediction(scratch, at, labels)
     scratch.waiting = left
 
 

@@ -19,7 +19,7 @@ from toolkit.runtime.core.kernel.arrays import (
     view,
 )
 from toolkit.runtime.core.kernel.cutter import Cutter
-from toolkit.runtime.core.kernel.scratch import MOST_PIECES, Scratch, borrow, give_back
+from toolkit.runtime.core.kernel.scratch import MOST_PIECES, STRANGENESS, Scratch, borrow, give_back
 from toolkit.runtime.core.kernel.speller import Speller
 from toolkit.runtime.core.kernel.table import KeyTable, find_each
 
@@ -59,13 +59,14 @@ class Scorer:
     ngrams: Index
     columns: Index
     subwords: cython.bint
+    exact: cython.bint  # whether it can tell an unknown word
 
     def __init__(self, cutter: Cutter, table: KeyTable, arrays: dict, speller: Any, spec: Any) -> None:
         self.cutter, self.table, self.speller, weights = cutter, table, speller, arrays["table"]
         self.weights, self.bias, self.scale = view(weights, np.int8), view(spec.bias, np.float64), spec.scale
         self.ngrams, self.columns, self.subwords = spec.ngrams, spec.columns, spec.subwords
         require(0 < self.columns <= len(self.bias) <= self.columns + 1, "the gate has too few classes")
-        self.sparse = spec.entries > 0
+        self.sparse, self.exact = spec.entries > 0, spec.check_bits > 0
         shape = arrays["classes"].shape if self.sparse else (table.slots, self.columns)
         require(self.ngrams > 0 and weights.shape == shape, "the gate's tables disagree")
         if self.sparse:
@@ -192,9 +193,42 @@ class Scorer:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
+    def knows_something(self, scratch: Scratch, begin: Index, count: Index) -> cython.bint:
+        """A word, or else most of the sub-words. Known punctuation among unknown words does not count."""
+        at: Index
+        for at in range(count):
+            if scratch.slots[at]:
+                byte: cython.uchar = scratch.data[begin + scratch.starts[at + 1]]
+                if byte >= 0x80 or ord("a") <= byte <= ord("z") or ord("0") <= byte <= ord("9"):
+                    return True
+        found: Index = 0
+        for at in range(scratch.piece_count):
+            found += scratch.slots[self.ngrams * count + at] > 0
+        return 2 * found > scratch.piece_count
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def note_strangeness(self, scratch: Scratch, row: Index, count: Index) -> cython.void:
+        missing: cython.int = 0
+        at: Index
+        for at in range(count, self.ngrams * count):
+            missing += scratch.slots[at] == 0
+        first: Index = STRANGENESS * row
+        doubt: cython.bint = self.exact and scratch.known < count
+        scratch.strangeness[first] = doubt and not self.knows_something(scratch, scratch.ends[row], count)
+        share: cython.double = 1.0 / max(count, 1)
+        scratch.strangeness[first + 1] = (count - scratch.known) * share
+        scratch.strangeness[first + 2] = missing * share
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
     def score_row(self, scratch: Scratch, row: Index) -> Index:
         """Write a row's logits as those of the first stage, and count its tokens."""
         count: Index = self.look_up(scratch, scratch.ends[row], scratch.ends[row + 1])
+        self.note_strangeness(scratch, row, count)
         first: Index = scratch.place(0, row)
         column: Index
         for column in range(self.columns):
@@ -256,6 +290,19 @@ class Scorer:
         found = [scratch.pieces[place] for place in range(scratch.piece_count)]
         give_back(scratch)
         return found
+
+    def strangeness(self, texts: list) -> np.ndarray:
+        scratch: Scratch = borrow()
+        self.take(texts, scratch)
+        row: Index
+        with cython.nogil:
+            for row in range(scratch.rows):
+                self.note_strangeness(
+                    scratch, row, self.look_up(scratch, scratch.ends[row], scratch.ends[row + 1])
+                )
+        found = np.frombuffer(packed(scratch.strangeness, 0, STRANGENESS * scratch.rows))
+        give_back(scratch)
+        return found.reshape(-1, STRANGENESS)
 
     def score(self, texts: list) -> tuple:
         """Each text's logits, and its number of tokens."""

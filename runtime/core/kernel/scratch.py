@@ -1,5 +1,7 @@
 """Working memory, which is kept from call to call but never shared by two at once."""
 
+from typing import Any
+
 import cython
 import numpy as np
 
@@ -18,6 +20,9 @@ from toolkit.runtime.core.kernel.arrays import (
 
 LONGEST_WORD = cython.declare(cython.const[cython.int], 24)  # letters, of a word that is respelt or cut up
 MOST_PIECES = cython.declare(cython.const[cython.int], 4096)  # sub-words that count in one text
+# Of a text: whether nothing in it is known, and the shares of its words and of its longer n-grams that are not.
+STRANGENESS = cython.declare(cython.const[cython.int], 3)
+SIGNS = cython.declare(cython.const[cython.int], 7)  # that abstaining goes by
 _KEPT_BYTES = cython.declare(cython.const[cython.int], 6_000_000)  # a larger scratch is freed after use
 _SPARE = cython.declare(list, [])
 
@@ -47,7 +52,7 @@ class Scratch:
     # One word at a time.
     letters: Keys
     prefixes: Keys
-    # The batch's rows in the cascade. `probabilities` and `likeliest` are in the order of `pending`.
+    # The batch's rows in the cascade. `probabilities`, `likeliest` and `certainties` are in the order of `pending`.
     rows: Index
     classes: Index
     pending: Ints
@@ -57,6 +62,9 @@ class Scratch:
     logits: Reals
     probabilities: Reals
     likeliest: Ints
+    certainties: Reals
+    strangeness: Reals
+    signs: Reals  # of one row
 
     def __init__(self) -> None:
         self.data, self.ends = blank(0, np.uint8), blank(0, np.int64)
@@ -65,6 +73,7 @@ class Scratch:
         self.starts = self.slots = self.pending = blank(0, np.int32)
         self.totals = self.logits = self.probabilities = blank(0, np.float64)
         self.letters, self.prefixes = blank(LONGEST_WORD + 2, np.uint64), blank(LONGEST_WORD + 3, np.uint64)
+        self.signs = blank(SIGNS, np.float64)
         self.pieces = blank(MOST_PIECES + 2 * LONGEST_WORD, np.uint64)
 
     @cython.cfunc
@@ -72,11 +81,16 @@ class Scratch:
         if rows >= len(self.ends):
             self.ends, self.pending = np.zeros(2 * rows + 1, np.int64).data, blank(2 * rows, np.int32)
             self.tokens_total, self.tokens_read = blank(2 * rows, np.int32), blank(2 * rows, np.int32)
-            self.likeliest = blank(2 * rows, np.int32)
+            self.likeliest, self.certainties = blank(2 * rows, np.int32), blank(2 * rows, np.float64)
+            self.strangeness = blank(2 * rows * STRANGENESS, np.float64)
         self.rows, self.waiting, self.size, self.classes, self.most_tokens = rows, rows, 0, 0, 0
         row: Index
         for row in range(rows):
             self.pending[row], self.tokens_read[row] = row, 0
+
+    @cython.cfunc
+    def set_strangeness(self, found: Any) -> cython.void:
+        np.asarray(self.strangeness)[: self.rows * STRANGENESS] = found.ravel()
 
     @cython.cfunc
     def reserve_bytes(self, more: Index) -> cython.void:
@@ -153,5 +167,5 @@ def give_back(scratch: Scratch) -> cython.void:
     by_token: Index = 32 * len(scratch.keys) + 2 * len(
         scratch.all_keys
     )  # most of `all_keys` is never touched
-    if len(scratch.data) + by_token + 32 * len(scratch.ends) + 12 * len(scratch.logits) <= _KEPT_BYTES:
+    if len(scratch.data) + by_token + 64 * len(scratch.ends) + 12 * len(scratch.logits) <= _KEPT_BYTES:
         _SPARE.append(scratch)

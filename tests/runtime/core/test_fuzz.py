@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from samples import ANY_TEXT
 from tiny_gate import KNOWN, TinyGate, router_of
 
+from toolkit.runtime.bundle.manifest import StageSpec
 from toolkit.runtime.core.gate import GateSpec, NgramGate
 from toolkit.runtime.core.kernel import Decision, window_sums
 from toolkit.runtime.core.scheme import SCHEME, Scheme
@@ -95,4 +96,6 @@ def test_offsets_that_do_not_divide_their_values_are_refused(offsets):
 
 def test_scores_of_different_shapes_are_refused():
     with pytest.raises(ValueError, match="disagree"):
-        Decision("reader", (), (1.0, 1.0), 0.0, False).weigh([np.zeros((3, 2)), np.zeros((2, 2))], None)
+        Decision(StageSpec(name="reader", mix=(1.0, 1.0)), ()).weigh(
+            [np.zeros((3, 2)), np.zeros((2, 2))], None, None
+        )
