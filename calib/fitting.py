@@ -16,6 +16,7 @@ from toolkit.runtime.errors import CheckFailedError, InputError
 from toolkit.runtime.stages.base import StageScores
 
 DEFAULT_DROP = 0.5
+_MULTI_LABEL_DROP = 2.0  # an exact match needs every label right, so it swings far more
 _RARE_SHARE = 0.5  # a class is rare with less than this part of an even share of the rows
 _RARE_RECALL_DROP = 0.02
 _PLANNING_SHARE = 0.25
@@ -32,9 +33,8 @@ class Goal:
     max_drop: float | None = None
     budget_ms: float | None = None
     guarantee: float | None = None
-    least_passed: float = (
-        0.0  # the share of the texts that the first stage should pass on, if the rest allows
-    )
+    least_passed: float = 0.0  # of the texts, by the first stage, if the rest of the goal allows
+    multi_label: bool = False
 
     def __post_init__(self) -> None:
         if self.max_drop is not None and not 0 <= self.max_drop < 100:
@@ -51,7 +51,8 @@ class Goal:
         """As a share. None if only the budget counts."""
         if self.max_drop is None and self.budget_ms is not None and self.guarantee is None:
             return None
-        return (DEFAULT_DROP if self.max_drop is None else self.max_drop) / 100
+        default = _MULTI_LABEL_DROP if self.multi_label else DEFAULT_DROP
+        return (default if self.max_drop is None else self.max_drop) / 100
 
     def __str__(self) -> str:
         parts = [] if self.drop is None else [f"within {self.drop * 100:g} points of the best"]

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -160,8 +160,9 @@ def calibrate(
         check_enough(fresh, len(given) - len(fresh), classifier)
         plan = plan_abstention(classifier, fresh, restraint, out_of_scope, text_columns)
         scores = score_every_stage(classifier, fresh.items, progress)
-        if plan and goal == Goal():  # the user has set no price on speed
-            goal = Goal(least_passed=plan.least_passed(manifest, scores))
+        unpriced = goal == Goal()  # the user has set no price on speed
+        least_passed = plan.least_passed(manifest, scores) if plan and unpriced else 0.0
+        goal = replace(goal, least_passed=least_passed, multi_label=manifest.multi_label)
         fitted, fit = refit(classifier, fresh, goal, batch_size, progress, scores)
         fitted, outcome = plan.applied(classifier, fitted, fresh, scores) if plan else (fitted, None)
         with saving(reference_beside(target), manifest.model_id, reference) if reference else nullcontext():

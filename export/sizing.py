@@ -28,10 +28,10 @@ class PruningCost:
 
 def calibrated(run: Run, bundle: Bundle, progress: Progress) -> tuple[Bundle, Fit]:
     """On the held-out rows; or, if the model has since been trained on those, on their out-of-fold scores."""
-    stored = run.out_of_fold_scores()
+    stored, goal = run.out_of_fold_scores(), Goal(multi_label=bundle.manifest.multi_label)
     scores = [stored[stage.name] for stage in bundle.manifest.stages] if stored else None
     with Classifier(bundle, "cpu") as classifier:
-        return refit(classifier, run.held_out, Goal(), 1, progress, scores, run.info.held_out_weights)
+        return refit(classifier, run.held_out, goal, 1, progress, scores, run.info.held_out_weights)
 
 
 def _predictions(bundle: Bundle, run: Run) -> list[Prediction]:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from toolkit.data import DataFile, Dataset, describe, read_labelled, split, write_csv
+from toolkit.data import Columns, DataFile, Dataset, describe, read_labelled, split, write_csv
 from toolkit.runtime import InputError
 
 TEXTS, LABELS = ["pay now", "hello there", "it is late"], [["billing", "urgent"], [], ["delivery"]]
@@ -56,6 +56,14 @@ def test_parquet_and_our_own_csv(tmp_path):
     pq.write_table(pa.Table.from_pylist(RECORDS), tmp_path / "a.parquet")
     write_csv(Dataset(TEXTS, LABELS), tmp_path / "a.csv")
     assert read_labelled(tmp_path / "a.parquet").labels == read_labelled(tmp_path / "a.csv").labels == LABELS
+
+
+def test_columns_of_flags_are_named_as_the_model_has_them(tmp_path):
+    (tmp_path / "a.csv").write_text("Text,URGENT,Billing\npay now,1E+00,1\n")
+    data = read_labelled(
+        tmp_path / "a.csv", remembered=Columns(("text",), ("billing", "urgent"), multi_label=True)
+    )
+    assert data.labels == [["billing", "urgent"]]
 
 
 def test_columns_of_flags_by_number(tmp_path):

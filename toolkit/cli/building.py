@@ -257,7 +257,8 @@ def calibrate(
     bundle: o.BundlePath,
     data: o.Data,
     max_drop: Annotated[
-        float | None, Option(help="Points of accuracy to give up for speed. The default is 0.5.")
+        float | None,
+        Option(help="Points of accuracy to give up for speed. The default is 0.5, or 2 with several labels."),
     ] = None,
     budget_ms: Annotated[float | None, Option(help="Mean latency for a text, measured here.")] = None,
     guarantee: Annotated[

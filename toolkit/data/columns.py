@@ -126,10 +126,11 @@ class Wanted:
         return Wanted(columns, Columns(), self.needs_labels)
 
     def text(self, header: Sequence[str]) -> list[str]:
-        if not self.asked.text:
-            taken = [column for name in self.asked.labels for column in _named(name, header)]
-            header = [column for column in header if column not in taken]
-        if found := _choose("text", self.asked.text, self.remembered.text, header):
+        taken = [
+            column for name in self.asked.labels if not self.asked.text for column in _named(name, header)
+        ]
+        free = [column for column in header if column not in taken]
+        if found := _choose("text", self.asked.text, self.remembered.text, free):
             return found
         raise no_column("text", header)
 
@@ -138,6 +139,10 @@ class Wanted:
             raise InputError(f"{both[0]!r} cannot be both a text column and the label column.")
         others = [column for column in header if column not in text]
         return _choose("label", self.asked.labels, self.remembered.labels, others)
+
+    def as_trained(self, column: str) -> str:
+        """A label column's name as the model spells it."""
+        return next(iter(_named(column, self.remembered.labels)), column)
 
     def _given(self, role: str) -> list[str]:
         both = (self.asked, self.remembered)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from toolkit.data.batch import as_text, place
 from toolkit.data.columns import listing
@@ -13,8 +14,7 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _SEPARATOR = re.compile(r"[,;|#\n]")
 _ITEM = r"""(?:'([^']*)'|"([^"]*)"|(\d+)(?!\d))"""
 _WRITTEN_LIST = re.compile(rf"\[\s*({_ITEM}[\s,]*)*\]")  # as pandas puts a list in a cell
-_FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y", "x"), True)
-_FLAGS |= dict.fromkeys(("0", "0.0", "false", "no", "n", ""), False)
+_FLAGS = dict.fromkeys(("true", "yes", "y", "x"), 1.0) | dict.fromkeys(("false", "no", "n", ""), 0.0)
 
 
 class Disputed(list[str]):
@@ -47,9 +47,16 @@ def labels_in(cell: object, row: int | str, separator: str | None) -> list[str]:
     return [label for label in dict.fromkeys(labels) if label.strip()]
 
 
+def _flag(cell: object) -> bool | None:
+    text = str(as_text(cell)).strip().casefold()
+    with suppress(ValueError):
+        return {0.0: False, 1.0: True}.get(float(_FLAGS.get(text, text)))
+    return None
+
+
 def flagged(cells: Sequence[object], row: int | str, names: Sequence[str]) -> list[str]:
     """The names of the columns whose cells say yes."""
-    flags = [_FLAGS.get(str(as_text(cell)).strip().casefold()) for cell in cells]
+    flags = list(map(_flag, cells))
     if None in flags:
         at = flags.index(None)
         raise InputError(

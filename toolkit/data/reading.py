@@ -104,12 +104,14 @@ def _labelled(rows: list[_Row], notes: list[str]) -> list[_Row]:
     return kept
 
 
-def _labels_of(batch: Batch, names: list[str], separator: str | None) -> Iterable[list[str]]:
+def _labels_of(batch: Batch, names: list[str], wanted: Wanted, separator: str | None) -> Iterable[list[str]]:
     columns = [
         [None if at in batch.unlabelled else x for at, x in enumerate(_cells(batch, name))] for name in names
     ]
     if len(names) > 1:
-        return map(flagged, zip(*columns, strict=True), batch.rows, repeat(names))
+        return map(
+            flagged, zip(*columns, strict=True), batch.rows, repeat(list(map(wanted.as_trained, names)))
+        )
     return map(labels_in, columns[0], batch.rows, repeat(separator)) if names else repeat([])
 
 
@@ -138,7 +140,7 @@ def _read_whole(source: Place, wanted: Wanted, *, with_labels: bool) -> Dataset:
                 label_columns = label_columns or chosen.labels(batch.names, text_columns)
                 if wanted.needs_labels and not label_columns:
                     raise no_column("label", batch.names)
-            labels = _labels_of(batch, label_columns, separator)
+            labels = _labels_of(batch, label_columns, wanted, separator)
             rows += map(_Row, batch.rows, texts, labels, map(batch.unlabelled.get, range(len(texts))))
         if not rows:
             raise InputError("it has no rows.")

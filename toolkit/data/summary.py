@@ -26,9 +26,7 @@ class DataSummary:
     dev_rows_in_train: int
     dev_labels_not_in_train: list[str]
     notes: tuple[str, ...] = ()  # from reading the training data
-    rows_by_labels: dict[int, int] | None = (
-        None  # rows with 0, 1, and 2 or more, if a text may have any number
-    )
+    rows_by_labels: dict[int, int] | None = None  # multi-label rows with 0, 1, and 2 or more
 
     def lines(self) -> list[str]:
         classes = [f"{label!r} {count:,}" for label, count in self.class_counts.items()]

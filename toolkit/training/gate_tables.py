@@ -13,10 +13,8 @@ from toolkit.runtime.core.tokenizer import Tokenizer
 from toolkit.runtime.ragged import Arrays, Ragged
 
 ANY_EDIT_FROM = (4, 6, 8, 10)  # letters; the shorter a word, the more real words are one edit from it
-ENTRY_BYTES, START_BYTES = (
-    3,
-    4,
-)  # in a sparse table: a weight with its class, and where a slot's weights begin
+ENTRY_BYTES = 3  # in a sparse table: a weight with its class
+START_BYTES = 4  # and where a slot's weights begin
 
 
 class Inventory(NamedTuple):

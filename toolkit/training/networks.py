@@ -59,10 +59,8 @@ def fit_model(
     first = torch.from_numpy(vectors(train, model.tokenizer))
     for part in (reader, model.gate):
         if isinstance(part, Reader | MlpGate):
-            noise = part.embedding.weight.data * (
-                train.soft is None
-            )  # it would only blur a teacher's vectors
-            part.embedding.weight.data = first + noise
+            # Noise would only blur a teacher's vectors.
+            part.embedding.weight.data = first + part.embedding.weight.data * (train.soft is None)
     if labels:
         reader.answer.linear.bias.data += torch.from_numpy(train.form.first_bias(train.answers, len(labels)))
     if config.warm_start:

@@ -113,7 +113,13 @@ def _train_on(
     )
     stages += [StageSpec(name="reader")] * (model.reader is not None)
     answers = rows.held_out.answers(rows.labels)
-    fit = fit_cascade(stages, list(scores.values()), answers, Goal(), rows.held_out_weights)
+    fit = fit_cascade(
+        stages,
+        list(scores.values()),
+        answers,
+        Goal(multi_label=model.spec.multi_label),
+        rows.held_out_weights,
+    )
     used = msgspec.structs.replace(
         outcome.student.job.config, teacher=config.teacher, unlabelled=config.unlabelled
     )

@@ -16,9 +16,7 @@ from toolkit.training.config import TrainConfig
 MAX_CLASSES = 5000
 FEW_ROWS = 5000  # up to so many are cross-validated
 _FOLDS = 5
-_FOLD_ROWS = (
-    7500  # folds times rows: past this only some of the folds are run, since each is a whole training
-)
+_FOLD_ROWS = 7500  # folds times rows, at most, since each fold is a whole training
 _TAUGHT_FOLD_ROWS = 3000
 _MOST_HELD_OUT = 10_000
 _MOST_SCORES = 6_000_000  # held-out rows times classes
@@ -60,9 +58,7 @@ class Rows(NamedTuple):
 
 
 def _with_dev(train: Examples, dev: Examples, labels: tuple[str, ...], progress: Progress) -> Rows:
-    known = (
-        dev.multi_label or dev.answers(labels) >= 0
-    )  # with several labels a text, a new one is just left off
+    known = dev.multi_label or dev.answers(labels) >= 0  # among several, a new label is just left off
     usable = np.flatnonzero(known & ~np.isin(dev.keys(), train.keys()))
     if not len(usable):
         raise InputError("Every --dev row is also a training row, or has a label that no training row has.")

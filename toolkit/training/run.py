@@ -19,9 +19,7 @@ from toolkit.runtime.stages.base import StageScores
 WEIGHTS_FILE = "weights.safetensors"
 HELD_OUT_FILE = "held_out.json"
 GATE_FILE = "gate.safetensors"  # the n-gram gate before rounding, with its keys
-SCORES_FILE = (
-    "out_of_fold.safetensors"  # each stage's logits for the held-out texts, if the model has seen them
-)
+SCORES_FILE = "out_of_fold.safetensors"  # each stage's logits, after a cross-validation
 
 
 class RunIndex(store.Index, frozen=True, kw_only=True):

@@ -28,9 +28,7 @@ _FINE_TUNING = {"learning_rate": 5e-5, "batch_size": 32, "warm_up": 0.1, "anneal
 _CLEAR_GAIN = 0.02
 _TWO_EPOCHS_UP_TO = 15_000  # rows
 _CLEAR_LEAD = 2.0  # standard errors by which the fine-tuned teacher must beat the frozen one
-_WORTH_THE_FOLDS = (
-    0.4  # the share of the loss that it must save in a cross-validation, where it triples the time
-)
+_WORTH_THE_FOLDS = 0.4  # of the loss, that it must save if every fold has to be fine-tuned
 
 
 class Syllabus(NamedTuple):

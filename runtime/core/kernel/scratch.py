@@ -1,5 +1,6 @@
 """Working memory, which is kept from call to call but never shared by two at once."""
 
+from collections import deque
 from typing import Any
 
 import cython
@@ -24,7 +25,9 @@ MOST_PIECES = cython.declare(cython.const[cython.int], 4096)  # sub-words that c
 STRANGENESS = cython.declare(cython.const[cython.int], 3)
 SIGNS = cython.declare(cython.const[cython.int], 7)  # that abstaining goes by
 _KEPT_BYTES = cython.declare(cython.const[cython.int], 6_000_000)  # a larger scratch is freed after use
-_SPARE = cython.declare(list, [])
+_SPARE = cython.declare(object, deque())  # a list would reallocate each time that it emptied
+_take_spare = cython.declare(object, _SPARE.pop)
+_keep_spare = cython.declare(object, _SPARE.append)
 
 
 @cython.final
@@ -157,7 +160,7 @@ class Scratch:
 @cython.cfunc
 def borrow() -> Scratch:
     try:
-        return _SPARE.pop()
+        return _take_spare()
     except IndexError:
         return Scratch()
 
@@ -168,4 +171,4 @@ def give_back(scratch: Scratch) -> cython.void:
         scratch.all_keys
     )  # most of `all_keys` is never touched
     if len(scratch.data) + by_token + 64 * len(scratch.ends) + 12 * len(scratch.logits) <= _KEPT_BYTES:
-        _SPARE.append(scratch)
+        _keep_spare(scratch)
