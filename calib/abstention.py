@@ -17,7 +17,7 @@ from toolkit.runtime.stages.base import StageScores
 from toolkit.runtime.stages.cascade import verdicts
 
 # One-sided. New rows have a sampling error of their own, so the bound on precision is a strict one.
-_PRECISION_CONFIDENCE, _COVERAGE_CONFIDENCE = 0.995, 0.9
+_PRECISION_CONFIDENCE, _COVERAGE_CONFIDENCE = 0.999, 0.9
 _FEWEST_BAD_ROWS = 20  # to learn the signs from
 _STRAYS_SHARE = 0.95  # of the bad rows' weight, that out-of-scope texts get unless precision is the goal
 _BY_CONFIDENCE = (1.0, *[0.0] * 7)
