@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.data.examples import Examples, read_examples
+from toolkit.runtime.bundle.manifest import Target
 from toolkit.runtime.core.tokenizer import Tokenizer
 from toolkit.runtime.progress import Progress
 from toolkit.runtime.question import Item
@@ -82,9 +83,13 @@ def trained(
     rows: Callable[[str], Examples | None],
     precision: str = "int8",
     with_teacher: bool = False,
+    target: Target = "cpu",
     **options: Any,
 ) -> Path:
     """The bundle of the model at `run`, which is first trained on `rows("train")` if it is not there."""
+    bundle = run.with_name(f"{run.name}-{precision}" + "-gpu" * (target == "gpu") + "-teacher" * with_teacher)
+    if bundle.exists():  # so that a device needs no PyTorch
+        return bundle
     from toolkit.export import export
     from toolkit.training import train
 
@@ -92,9 +97,7 @@ def trained(
         print(f"Training {run}", file=sys.stderr, flush=True)
         report = train(rows("train"), run, dev=rows("dev"), progress=Notes(), **options)
         print(f"Trained in {report.seconds:.0f} s.", *report.notes, file=sys.stderr, flush=True)
-    bundle = run.with_name(f"{run.name}-{precision}")
-    if not bundle.exists():
-        export(run, bundle, precision=precision, with_teacher=with_teacher)
+    export(run, bundle, target=target, precision=precision, with_teacher=with_teacher)
     return bundle
 
 

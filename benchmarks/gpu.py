@@ -1,97 +1,64 @@
-"""Times the reader and the cascade against a full-read LSTM, from raw strings, on each GPU backend that starts.
+"""Times real bundles from raw strings on each GPU backend that starts, beside the same models' CPU bundles.
 
-    python benchmarks/gpu.py --bundle BUNDLE --data FILE    # a bundle from `export --target gpu`; no torch needed
-    python benchmarks/gpu.py                                # generated texts, held to IMDB's figures
+    python benchmarks/gpu.py DATA_FOLDER [--out DIR]                      # trains and exports what --out lacks
+    python benchmarks/gpu.py --bundle GPU_BUNDLE [--bundle CPU_BUNDLE] --data FILE
 
-The exit status is 1 if a target is missed, and 2 if no backend starts.
+The exit status is 1 if a target is missed, and 2 if no GPU backend starts.
 """
 
 import argparse
 import importlib.util
 import json
 import sys
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from common import Notes, markdown_table
+from common import Notes, markdown_table, read_split, trained
 from msgspec.structs import replace
 
 from toolkit.calib.timing import device_name, mean_ms
-from toolkit.data import Dataset
-from toolkit.data.examples import read_examples
-from toolkit.evaluation.metrics import read_fraction, stage_share
+from toolkit.data.examples import Examples, read_examples
+from toolkit.evaluation.metrics import read_fraction
+from toolkit.profiling.device import device_of
 from toolkit.profiling.profile import sample_of
 from toolkit.profiling.sensors import jetson_state
-from toolkit.runtime import Bundle, Classifier, ToolkitError
+from toolkit.runtime import BackendError, Bundle, Classifier
 from toolkit.runtime.backends import BACKENDS
-from toolkit.runtime.backends.gpu import GpuBackend
-from toolkit.runtime.bundle.manifest import Precision, StageSpec
-from toolkit.runtime.question import Item
+from toolkit.runtime.bundle.manifest import StageSpec
 
-TARGETS = {"reader": 2, "cascade": 8}
-
-# The default model on 5,000 of IMDB's test texts.
-IMDB_LOG_TOKENS = (5.42, 0.64)  # mean and standard deviation
-IMDB_GATE_SHARE = 0.96
-IMDB_READ_FRACTION = {"reader": 0.36, "cascade": 0.024}
-IMDB_MODEL: dict[str, Any] = {"R": 32, "K": 32, "N": 6, "hidden": 128, "embedding": 128}
+TARGETS = {"reader": 2, "cascade": 8}  # over a full-read LSTM on the same GPU, for long texts
+LONG_TEXT_WINDOWS = 4
+MOST_CALLS = 256
+TAUGHT = {"teacher": "sentence-transformers/all-MiniLM-L6-v2"}
 
 
-class Workload(NamedTuple):
-    bundles: dict[str, Bundle]  # by stage
-    texts: Sequence[Item]
+class Case(NamedTuple):
+    name: str
+    bundles: list[Path]  # of one model
+    examples: Examples
+    stages: Sequence[str]
 
 
-def generate_texts(count: int, seed: int) -> Dataset:
-    """Made-up words at Zipf's frequencies, with IMDB's lengths. A text's label is the sum of its words' leanings."""
-    lexicon, rng = np.random.default_rng(0), np.random.default_rng(seed)
-    ranks = np.arange(1, 30_001)
-    letters = np.array(list("abcdefghijklmnopqrstuvwxyz"))
-    words = np.array(["".join(lexicon.choice(letters, 2 + int(np.log10(rank)))) for rank in ranks])
-    leanings = lexicon.normal(size=len(ranks)) * (ranks < 300)
-    lengths = np.maximum(rng.lognormal(*IMDB_LOG_TOKENS, count), 1).astype(int)
-    rows = np.split(
-        rng.choice(len(ranks), lengths.sum(), p=1 / ranks / (1 / ranks).sum()), lengths.cumsum()[:-1]
-    )
-    scores = np.array([leanings[row].mean() for row in rows])
-    return Dataset(
-        [" ".join(words[row]) for row in rows], [str(int(high)) for high in scores > np.median(scores)]
-    )
+def standard_cases(data: Path, out: Path) -> Iterator[Case]:
+    def bundles(run: Path, rows: Any, **options: Any) -> list[Path]:
+        return [
+            trained(run, rows, precision, target=target, **options)
+            for target, precision in (("cpu", "int8"), ("gpu", "fp16"))
+        ]
 
+    def few_rows(split: str) -> Examples | None:
+        return read_split(data, "clinc150", "train_10") if split == "train" else None
 
-def generated_workload(count: int, precision: Precision) -> Workload:
-    """A briefly trained model of IMDB's size, whose two thresholds are set to give IMDB's amounts of work."""
-    from toolkit.export.bundling import build_bundle
-    from toolkit.training import train
-    from toolkit.training.run import Run
-
-    with tempfile.TemporaryDirectory() as folder:
-        train(generate_texts(2000, seed=1), Path(folder, "run"), epochs=1, progress=Notes(), **IMDB_MODEL)
-        run = Run.load(Path(folder, "run"))
-    texts = list(generate_texts(count, seed=2).texts)
-
-    def bundle_with(sure_enough: float, threshold: float, precision: Precision = "fp32") -> Bundle:
-        run.model.reader.head(0).get_buffer("sure_enough").fill_(sure_enough)
-        stages = (StageSpec(name="gate", threshold=threshold), StageSpec(name="reader", mix=(1, 1)))
-        return build_bundle(run, "gpu", precision).changed(stages=stages)
-
-    gate = Classifier(bundle_with(1, 0), "cpu").predict_batch(texts, "gate")
-    threshold = float(np.quantile([p.confidence for p in gate], 1 - IMDB_GATE_SHARE))
-    bundles = {}
-    for stage, wanted in IMDB_READ_FRACTION.items():
-        low, high = 0.5, 1.0  # the surer the reader must be, the more it reads
-        for _ in range(12):
-            middle = (low + high) / 2
-            found = read_fraction(
-                Classifier(bundle_with(middle, threshold), "cpu").predict_batch(texts, stage)
-            )
-            low, high = (middle, high) if found < wanted else (low, middle)
-        bundles[stage] = bundle_with(high, threshold, precision)
-    return Workload(bundles, texts)
+    reviews, requests = (read_split(data, name, "test") for name in ("imdb", "clinc150"))
+    default = bundles(out / "imdb" / "shuttle", partial(read_split, data, "imdb"))
+    yield Case("IMDB, default", default, reviews, ("cascade", "reader"))
+    taught = partial(bundles, out / "clinc150" / "10-0" / "taught", few_rows, **TAUGHT)
+    yield Case("CLINC150, taught", taught(), requests, ("cascade", "reader"))
+    yield Case("CLINC150, three stages", taught(with_teacher=True), requests, ("cascade", "teacher"))
 
 
 def full_read(bundle: Bundle) -> Bundle:
@@ -162,89 +129,113 @@ def torch_baseline(classifier: Classifier) -> TorchLstm | None:
     return TorchLstm(classifier, "cuda") if torch.cuda.is_available() else None
 
 
-def measure(workload: Workload, backend: str, batch_sizes: Sequence[int]) -> list[dict[str, Any]]:
-    """One row for each stage and batch size. The speed-up is over the faster of the two baselines."""
+def _microseconds(model: Any, case: Case, stage: str, batch_sizes: Sequence[int]) -> list[float]:
+    """For one text, at each batch size. A cascade's time turns on a few texts, so it is given all of them."""
+    texts, found = case.examples.items, []
+    for size in batch_sizes:
+        calls = max(len(texts) // size, 1)
+        calls = calls if stage == "cascade" else min(calls, MOST_CALLS)
+        batches = [texts[row % len(texts)] for row in range(calls * size)]
+        found.append(1000 * mean_ms(model, batches, size, stage))
+    return found
 
-    def times(model: Any, stage: str) -> dict[int, float]:
-        texts = workload.texts
-        whole = {
-            size: [texts[row % len(texts)] for row in range(max(len(texts) // size, 1) * size)]
-            for size in batch_sizes
-        }
-        return {size: mean_ms(model, items, size, stage) for size, items in whole.items()}
 
-    with Classifier(full_read(workload.bundles["reader"]), backend, progress=Notes()) as classifier:
-        same_backend, baseline = times(classifier, "reader"), torch_baseline(classifier)
-        in_torch = times(baseline, "reader") if baseline else {}
-    rows = []
-    for stage, bundle in workload.bundles.items():
-        with Classifier(bundle, backend, progress=Notes()) as classifier:
-            predictions, running = classifier.predict_batch(workload.texts, stage), classifier.backend
-            for size, ms in times(classifier, stage).items():
-                speed_up = min(same_backend[size], in_torch.get(size, np.inf)) / ms
-                rows.append(
-                    {
-                        "backend": backend,
-                        "device": running.device.name if isinstance(running, GpuBackend) else device_name(),
-                        "precision": bundle.manifest.precision,
-                        "stage": stage,
-                        "gate_share": stage_share(classifier, predictions).get("gate", 0.0),
-                        "read_fraction": read_fraction(predictions),
-                        "batch": size,
-                        "ms_per_text": ms,
-                        "lstm_ms": same_backend[size],
-                        "torch_lstm_ms": in_torch.get(size),
-                        "speed_up": speed_up,
-                        "target_met": speed_up >= TARGETS[stage],
-                    }
-                )
+def measure(case: Case, path: Path, backend: str, batch_sizes: Sequence[int]) -> list[dict[str, Any]]:
+    """One row for each stage. On long texts the speed-up is over the faster of two full-read LSTMs."""
+    bundle, rows = Bundle.load(path), []
+
+    def add(model: Any, stage: str, title: str, **figures: Any) -> list[float]:
+        times = _microseconds(model, case, stage, batch_sizes)
+        rows.append(setting | {"stage": title, **figures, "us": dict(zip(batch_sizes, times, strict=True))})
+        return times
+
+    with Classifier(bundle, backend, progress=Notes()) as classifier:
+        gpu = device_of(classifier)
+        setting = {"case": case.name, "backend": backend, "precision": bundle.manifest.precision}
+        setting["device"] = gpu.name if gpu else device_name()
+        for stage in case.stages:
+            predictions = classifier.predict_batch(case.examples.items, stage)
+            right = case.examples.right(predictions)
+            figures = {
+                "accuracy": float(right.mean()) if len(right) else None,
+                "past_gate": float(np.mean([p.stage != "gate" for p in predictions])),
+                "read_fraction": read_fraction(predictions),
+            }
+            add(classifier, stage, stage, **figures)
+        reader, tokens = bundle.manifest.reader, np.mean([p.tokens_total for p in predictions])
+        if classifier.backend.caveat:
+            print(classifier.backend.caveat, file=sys.stderr)
+    if bundle.manifest.target == "gpu" and reader and tokens > LONG_TEXT_WINDOWS * reader.R:
+        with Classifier(full_read(bundle), backend, progress=Notes()) as classifier:
+            baselines = [add(classifier, "reader", "full read")]
+            if in_torch := torch_baseline(classifier):
+                baselines.append(add(in_torch, "reader", "full read, PyTorch"))
+        for row in (row for row in rows if row["stage"] in TARGETS):
+            row["speed_up"] = (np.min(baselines, axis=0) / list(row["us"].values())).tolist()
+            row["target_met"] = min(row["speed_up"]) >= TARGETS[row["stage"]]
     return rows
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--bundle", type=Path)
-    parser.add_argument("--data", help="texts for the bundle, in any format that `toolkit eval` reads")
-    parser.add_argument(
-        "--precision", choices=("fp32", "fp16", "int8"), default="fp16", help="of a generated model"
-    )
+def table(rows: list[dict[str, Any]]) -> str:
+    header = ["Model", "Stage", "Backend", "Accuracy", "Past the gate, %"]
+    header += [f"µs a text, batch {size}" for size in rows[0]["us"]] + ["Over the full read"]
+    cells = [
+        [
+            row["case"],
+            row["stage"],
+            f"{row['backend']}, {row['precision']}",
+            *(row.get(share) and f"{row[share] * 100:.1f}" for share in ("accuracy", "past_gate")),
+            *(f"{us:,.1f}" if us < 100 else f"{us:,.0f}" for us in row["us"].values()),
+            " / ".join(f"{times:.1f}" for times in row.get("speed_up", ())),
+        ]
+        for row in rows
+    ]
+    return "; ".join(sorted({row["device"] for row in rows})) + "\n\n" + markdown_table(header, cells)
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", nargs="?", type=Path, help="with imdb/ and clinc150/")
+    parser.add_argument("--out", type=Path, default=Path("benchmarks/out"), help="models are kept here")
+    parser.add_argument("--bundle", type=Path, action="append", help="one of your own; repeat it")
+    parser.add_argument("--data", help="texts for --bundle, in any format that `toolkit eval` reads")
     parser.add_argument(
         "--backend", choices=BACKENDS, action="append", help="the default is every GPU backend"
     )
     parser.add_argument("--batch-size", type=int, action="append", help="the default is 1, 32 and 1024")
     parser.add_argument("--texts", type=int, default=2048)
     parser.add_argument("--json", action="store_true")
-    arguments = parser.parse_args()
-    if (arguments.bundle is None) != (arguments.data is None):
-        parser.error("--bundle and --data go together")
-    if arguments.bundle:
-        bundle = Bundle.load(arguments.bundle)
-        if (bundle.manifest.target, bundle.manifest.task) != ("gpu", "classify"):
-            parser.error("--bundle takes a classifier from `toolkit export --target gpu`")
-        examples = sample_of(
-            read_examples(arguments.data, bundle.manifest, labels="optional"), arguments.texts
-        )
-        workload = Workload(dict.fromkeys(TARGETS, bundle), list(examples.items))
-    else:
-        workload = generated_workload(arguments.texts, arguments.precision)
+    options = parser.parse_args()
+    if not bool(options.bundle) == bool(options.data) != bool(options.folder):
+        parser.error("give a data folder, or else --bundle and --data")
+    return options
 
-    rows = []
-    for backend in arguments.backend or [name for name in BACKENDS if name != "cpu"]:
-        try:
-            rows += measure(workload, backend, arguments.batch_size or (1, 32, 1024))
-        except ToolkitError as error:
-            print(error, file=sys.stderr)
-    if not rows:
+
+def _own_case(bundles: list[Path], data: str) -> Case:
+    manifest = Bundle.load(bundles[0]).manifest
+    stages = ["cascade", *(stage.name for stage in manifest.stages if stage.name != "gate")]
+    return Case(bundles[0].name, bundles, read_examples(data, manifest, labels="optional"), stages)
+
+
+def main() -> int:
+    options, rows = _arguments(), []
+    own = options.bundle and [_own_case(options.bundle, options.data)]
+    for case in own or standard_cases(options.folder, options.out):
+        sampled = case._replace(examples=sample_of(case.examples, options.texts))
+        for path in case.bundles:
+            for_gpu = Bundle.load(path).manifest.target == "gpu"
+            for backend in (options.backend or BACKENDS[1:]) if for_gpu else ["cpu"]:
+                try:
+                    rows += measure(sampled, path, backend, options.batch_size or (1, 32, 1024))
+                except BackendError as error:
+                    print(error, file=sys.stderr)
+    if rows:
+        jetson = msgspec.to_builtins(jetson_state())
+        shown = table(rows) + (f"\n\nJetson: {jetson}" if jetson else "")
+        print(json.dumps({"jetson": jetson, "rows": rows}) if options.json else shown)
+    if not {row["backend"] for row in rows} & set(options.backend or BACKENDS[1:]):
         return 2
-    cells = [
-        [f"{value:.3g}" if isinstance(value, float) else value for value in row.values()] for row in rows
-    ]
-    jetson = msgspec.to_builtins(jetson_state())
-    table = markdown_table(list(rows[0]), cells) + (f"\n\nJetson: {jetson}" if jetson else "")
-    print(json.dumps({"jetson": jetson, "rows": rows}) if arguments.json else table)
-    return 0 if all(row["target_met"] for row in rows) else 1
+    return 0 if all(row.get("target_met", True) for row in rows) else 1
 
 
 if __name__ == "__main__":

@@ -98,7 +98,7 @@ def export(
         store.check_replaceable(reference_beside(out), ReferenceIndex, force=True)
 
         teacher = teacher_of(loaded) if with_teacher else None
-        with_stage = teacher_stage(teacher, precision) if teacher else lambda bundle: bundle
+        with_stage = teacher_stage(teacher, target, precision) if teacher else lambda bundle: bundle
 
         def build(model: Run) -> Bundle:
             return with_stage(build_bundle(model, target, precision))

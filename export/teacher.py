@@ -1,13 +1,12 @@
 """The teacher as a bundle's last stage."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from toolkit.runtime import Bundle, InputError
-from toolkit.runtime.bundle.manifest import GraphSpec, Precision, TensorSpec
+from toolkit.runtime.bundle.manifest import PADDED_IDS, GraphSpec, Precision, Target, TensorSpec
 from toolkit.runtime.stages.teacher import TEACHER_TOKENIZER_FILE
 from toolkit.training.run import Run
 
@@ -25,25 +24,26 @@ def teacher_of(run: Run) -> "Teacher":
     return stored_teacher(run.files, run.info.model.labels)
 
 
-def _with_teacher(files: dict[str, bytes], bundle: Bundle) -> Bundle:
-    manifest = bundle.manifest
-    graph = GraphSpec(
-        file=_GRAPH_FILE,
-        inputs={"ids": TensorSpec(dtype="int64", shape=("batch", "tokens"))},
-        outputs={"logits": TensorSpec(dtype="float32", shape=("batch", len(manifest.labels)))},
-    )
-    stages = (
-        *manifest.stages,
-        replace(manifest.stages[-1], name="teacher", mix=(*[0.0] * len(manifest.stages), 1.0)),
-    )
-    changed = bundle.changed(stages=stages, graphs=manifest.graphs | {"teacher": graph})
-    return Bundle(changed.manifest, bundle.files | files)
+def teacher_stage(teacher: "Teacher", target: Target, precision: Precision) -> Callable[[Bundle], Bundle]:
+    """What adds the teacher to a bundle. Unless that is fp32, it is int8 for a CPU and fp16 for a GPU."""
+    if target == "cpu":
+        model = teacher.to_onnx(int8=precision != "fp32")
+        inputs = {"ids": TensorSpec(dtype="int64", shape=("batch", "tokens"))}
+    else:
+        model = teacher.to_padded_onnx(fp16=precision != "fp32")
+        inputs = {PADDED_IDS: TensorSpec(dtype="int32", shape=("batch", "length"))}
+    files = {_GRAPH_FILE: model, TEACHER_TOKENIZER_FILE: teacher.tokenizer_json}
 
+    def with_teacher(bundle: Bundle) -> Bundle:
+        manifest = bundle.manifest
+        logits = TensorSpec(dtype="float32", shape=("batch", len(manifest.labels)))
+        graph = GraphSpec(file=_GRAPH_FILE, inputs=inputs, outputs={"logits": logits})
+        stage = replace(manifest.stages[-1], name="teacher", mix=(*[0.0] * len(manifest.stages), 1.0))
+        changed = bundle.changed(
+            stages=(*manifest.stages, stage),
+            graphs=manifest.graphs | {"teacher": graph},
+            teacher_tokens=teacher.tokenizer.longest,
+        )
+        return Bundle(changed.manifest, bundle.files | files)
 
-def teacher_stage(teacher: "Teacher", precision: Precision) -> Callable[[Bundle], Bundle]:
-    """What adds the teacher to a bundle. It runs on the CPU whatever the target, in int8 unless the bundle is fp32."""
-    files = {
-        _GRAPH_FILE: teacher.to_onnx(int8=precision != "fp32"),
-        TEACHER_TOKENIZER_FILE: teacher.tokenizer_json,
-    }
-    return partial(_with_teacher, files)
+    return with_teacher

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from toolkit.runtime import core, inputs
 from toolkit.runtime.backends import open_backend
@@ -40,6 +41,7 @@ class Classifier:
         self.backend = open_backend(bundle, backend, threads, **options)
         self.stages = Stages(bundle, self.backend)
         self._batcher = Batcher(self.backend.batch_characters, len(self.labels), threads)
+        self._views: WeakSet[Classifier] = WeakSet()  # which they share
         self._plan()
 
     def _plan(self) -> None:
@@ -53,10 +55,12 @@ class Classifier:
             raise BundleError(f"The bundle's manifest is damaged: {error}.") from error
 
     def with_stages(self, stages: Sequence[StageSpec]) -> "Classifier":
-        """A view with other thresholds or weights, on this classifier's backend."""
+        """A view with other thresholds or weights, on this classifier's backend. It lasts until either closes."""
+        self._router("cascade")
         view = object.__new__(type(self))
         view.__dict__.update(self.__dict__, bundle=self.bundle.changed(stages=tuple(stages)))
         view._plan()
+        self._views.add(view)
         return view
 
     @classmethod
@@ -120,8 +124,11 @@ class Classifier:
 
     def close(self) -> None:
         self._routers = {}
-        self._batcher.close()
-        self.backend.close()
+        if self not in self._views:
+            for view in self._views:
+                view.close()
+            self._batcher.close()
+            self.backend.close()
 
     def __enter__(self) -> "Classifier":
         return self

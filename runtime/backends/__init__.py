@@ -1,7 +1,6 @@
 """Backends by name. Each imports its libraries only when it is asked for."""
 
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,13 +11,7 @@ from toolkit.runtime.progress import Progress
 
 __all__ = ["BACKENDS", "Backend", "Options", "Workspace", "open_backend"]
 
-_CLASSES = {
-    "cpu": ("cpu", "CpuBackend"),
-    "cuda": ("providers", "CudaBackend"),
-    "ort-tensorrt": ("providers", "OrtTensorRtBackend"),
-    "tensorrt": ("tensorrt", "TensorRtBackend"),
-}
-BACKENDS = tuple(_CLASSES)
+BACKENDS = ("cpu", "cuda", "ort-tensorrt", "tensorrt")
 MAX_BATCH_SIZE = 4096
 
 
@@ -59,6 +52,13 @@ def open_backend(bundle: Bundle, name: str | None = None, threads: int = 1, **op
             f"The {name} backend cannot run a bundle that was exported for the CPU. "
             "Run: toolkit export RUN --out BUNDLE --target gpu"
         )
-    module, kind = _CLASSES[name]
-    backend = getattr(import_module(f"{__name__}.{module}"), kind)
-    return backend(bundle, threads) if name == "cpu" else backend(bundle, threads, checked)
+    # Plain imports, so that an app bundler finds them. Each backend's own libraries load when it starts.
+    if name == "cpu":
+        from toolkit.runtime.backends.cpu import CpuBackend
+
+        return CpuBackend(bundle, threads)
+    from toolkit.runtime.backends.providers import CudaBackend, OrtTensorRtBackend
+    from toolkit.runtime.backends.tensorrt import TensorRtBackend
+
+    kinds = {kind.name: kind for kind in (CudaBackend, OrtTensorRtBackend, TensorRtBackend)}
+    return kinds[name](bundle, threads, checked)

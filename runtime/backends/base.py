@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
+from toolkit.runtime.bundle import Bundle
 from toolkit.runtime.ragged import Arrays
 
 
@@ -36,7 +37,9 @@ class Backend(ABC):
 
     name: str
     provider: str  # what really runs the reader, as its library names it
+    bundle: Bundle
     batch_characters = 200_000  # the budget of one batch; a longer text goes alone
+    caveat: str | None = None  # why it is slower than it should be
 
     @abstractmethod
     def workspace(self) -> AbstractContextManager[Workspace]:
@@ -44,7 +47,12 @@ class Backend(ABC):
 
     @abstractmethod
     def call(self, graph: str, inputs: Arrays) -> list[np.ndarray]:
-        """Run a graph once on the host: the gate, the teacher or the composed loop."""
+        """Run a graph once on the host."""
+
+    def run_teacher(self, inputs: list[list[int]]) -> np.ndarray:
+        """The logits of each input. One a call: int8 ranges would otherwise depend on the rest of the batch."""
+        ((name, spec),) = self.bundle.manifest.graphs["teacher"].inputs.items()
+        return np.vstack([self.call("teacher", {name: np.array([ids], spec.dtype)})[0] for ids in inputs])
 
     @abstractmethod
     def warm_up(self) -> None:

@@ -3,7 +3,7 @@
 import ctypes
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -143,6 +143,13 @@ class Device:
         finally:
             graph = self._own("cudaGraphDestroy", "cudaStreamEndCapture", self.stream)
         return self._own("cudaGraphExecDestroy", "cudaGraphInstantiate", graph, 0)
+
+    def abandon_capture(self) -> None:
+        """A failed capture may leave the stream capturing, and leaves an error for the next kernel to report."""
+        if self._call("cudaStreamIsCapturing", self.stream):
+            with suppress(BackendError):  # one that was invalidated ends with an error
+                self._own("cudaGraphDestroy", "cudaStreamEndCapture", self.stream)
+        self._cuda.cudaGetLastError()
 
     def replay(self, graph: Any) -> None:
         self.meter.launches += 1

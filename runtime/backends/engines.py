@@ -62,13 +62,14 @@ class EngineCache:
     def recipe(self, graph: str, frame: Frame) -> Recipe:
         manifest = self._bundle.manifest
         # Positions overflow fp16, so a head is never allowed less than fp32.
-        is_cell = any(graph == walk.cell for walk in manifest.passes)
+        precisions = dict.fromkeys((walk.cell for walk in manifest.passes), manifest.precision)
+        precisions["teacher"] = "fp32" if manifest.precision == "fp32" else "fp16"
         shapes = {
             name: frame.tensors[name].shape
             for name, spec in manifest.graphs[graph].inputs.items()
             if any(isinstance(size, str) for size in spec.shape)
         }
-        return Recipe(self._bundle.graph_bytes(graph), manifest.precision if is_cell else "fp32", shapes)
+        return Recipe(self._bundle.graph_bytes(graph), precisions.get(graph, "fp32"), shapes)
 
     def open(
         self, graph: str, frame: Frame, build: Callable[[Recipe], bytes], load: Callable[[Recipe, bytes], T]

@@ -1,7 +1,7 @@
-"""Where the reader's tensors lie in device memory, for one batch size. No address or shape ever changes."""
+"""Where some graphs' tensors lie in device memory, for one batch size. No address or shape ever changes."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +42,7 @@ Bindings = dict[str, Tensor]
 Program = Callable[[], None]  # queues one run of a graph on its bindings
 
 
-def device_graphs(manifest: Manifest) -> list[str]:
+def reader_graphs(manifest: Manifest) -> list[str]:
     """A cloze answer stays on the host, because its candidates have no fixed number."""
     walks = manifest.passes
     graphs = [walk.head for walk in walks if walk.head] + [walk.cell for walk in walks]
@@ -56,18 +56,23 @@ class Frame:
     while it captures it.
     """
 
-    def __init__(self, device: Device, manifest: Manifest, rows: int, flat: dict[str, int]) -> None:
-        self.rows, self._device, self._graphs = rows, device, manifest.graphs
+    def __init__(
+        self,
+        device: Device,
+        manifest: Manifest,
+        graphs: Sequence[str],
+        sizes: dict[str, int],
+        flat: dict[str, int],
+    ) -> None:
+        self.rows, self.sizes, self._device, self._graphs = sizes["batch"], sizes, device, manifest.graphs
         self.programs: dict[str, Program] = {}
         specs: dict[str, TensorSpec] = {}
         for side in ("outputs", "inputs"):  # outputs first, so that those of one graph are neighbours
-            for graph in device_graphs(manifest):
+            for graph in graphs:
                 for name, spec in getattr(manifest.graphs[graph], side).items():
                     specs.setdefault(name.removeprefix("next_"), spec)
         self.by_row = {name for name, spec in specs.items() if spec.shape[:1] == ("batch",)}
-        sizes = {"batch": rows, "trail": max(manifest.required_reader().N, 1)} | dict.fromkeys(
-            FLAT, FLAT_CAPACITY
-        )
+        sizes = sizes | dict.fromkeys(FLAT, FLAT_CAPACITY)
         self.tensors, self.size = {}, 0
         for name, spec in specs.items():
             shape = tuple(sizes[size] if isinstance(size, str) else size for size in spec.shape)
@@ -83,7 +88,7 @@ class Frame:
             graph: self.spans(
                 x.removeprefix("next_") for x in self._graphs[graph].outputs if x.startswith("next_")
             )
-            for graph in device_graphs(manifest)
+            for graph in graphs
         }
 
     def bindings(self, graph: str) -> Bindings:

@@ -1,11 +1,12 @@
 """What the GPU backends share: their frames, and a workspace that spends few launches, copies and waits."""
 
+import logging
 import math
 import os
 import threading
 import weakref
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -14,8 +15,10 @@ import numpy as np
 from toolkit.runtime.backends import Options
 from toolkit.runtime.backends.base import Backend, Workspace
 from toolkit.runtime.backends.device import Device
-from toolkit.runtime.backends.frame import FLAT, FLAT_CAPACITY, Frame, Program, device_graphs
+from toolkit.runtime.backends.frame import FLAT, FLAT_CAPACITY, Frame, Program, reader_graphs
+from toolkit.runtime.backends.padding import Shape, padded_batches, teacher_shapes
 from toolkit.runtime.bundle import Bundle
+from toolkit.runtime.bundle.manifest import PADDED_IDS
 from toolkit.runtime.errors import BackendError, BundleError, InputError
 from toolkit.runtime.ragged import Arrays
 
@@ -34,6 +37,7 @@ class GpuBackend(Backend):
         self.bundle, self.options, self._threads = bundle, options, threads
         self.embedding_rows = bundle.tokenizer().embedding_rows
         self.frames: list[Frame] = []
+        self._teacher_frames: dict[Shape, Frame] = {}
         self._process = os.getpid()
         try:
             self.device = Device(self.name)
@@ -47,18 +51,23 @@ class GpuBackend(Backend):
 
     def _open(self) -> None:
         manifest, flat = self.bundle.manifest, dict[str, int]()
+
+        def load_frame(graphs: list[str], **sizes: int) -> Frame:
+            try:
+                frame = Frame(self.device, manifest, graphs, sizes, flat)
+            except KeyError as error:
+                raise BundleError(f"The bundle's graphs have a size that no GPU can fix: {error}.") from None
+            frame.programs = {graph: self.load(graph, frame) for graph in graphs}
+            return frame
+
         try:
             self.device.open()
             self.start()
+            trail = max(manifest.required_reader().N, 1)
             for rows in sorted(set(self.options.batch_sizes)):
-                try:
-                    self.frames.append(frame := Frame(self.device, manifest, rows, flat))
-                except KeyError as error:
-                    raise BundleError(
-                        f"The bundle's graphs have a size that no GPU can fix: {error}."
-                    ) from None
-                for graph in device_graphs(manifest):
-                    frame.programs[graph] = self.load(graph, frame)
+                self.frames.append(load_frame(reader_graphs(manifest), batch=rows, trail=trail))
+            for rows, length in teacher_shapes(manifest, max(self.options.batch_sizes)):
+                self._teacher_frames[rows, length] = load_frame(["teacher"], batch=rows, length=length)
         except BaseException:
             self.close()
             raise
@@ -84,6 +93,30 @@ class GpuBackend(Backend):
     def call(self, graph: str, inputs: Arrays) -> list[np.ndarray]:
         return self._host.call(graph, inputs)
 
+    def run_teacher(self, inputs: list[list[int]]) -> np.ndarray:
+        if not self._teacher_frames:
+            return super().run_teacher(inputs)
+        logits = np.empty((len(inputs), len(self.bundle.manifest.labels)), np.float32)
+        for places, ids in padded_batches(inputs, list(self._teacher_frames)):
+            with self.workspace():
+                logits[places] = self._teach(ids)[: len(places)]
+        return logits
+
+    def _teach(self, ids: np.ndarray) -> np.ndarray:
+        frame = self._teacher_frames[len(ids), ids.shape[1]]
+        logits = frame.tensors["logits"]
+        self.device.upload(frame.tensors[PADDED_IDS].address, ids)
+        self.launch(frame, ("teacher",))
+        return self.device.download([logits.address], logits.size).view(logits.dtype).reshape(logits.shape)
+
+    def note_failed_capture(self, graphs: Sequence[str], error: Exception) -> None:
+        if self.caveat is None:
+            self.caveat = (
+                f"CUDA graph capture failed for {' and '.join(graphs)} ({error}). What cannot be captured runs on "
+                "the same GPU without capture, which gives the same answers more slowly."
+            )
+            logging.getLogger(__name__).warning(self.caveat)
+
     @contextmanager
     def workspace(self) -> Iterator[Workspace]:
         if os.getpid() != self._process:
@@ -101,7 +134,7 @@ class GpuBackend(Backend):
         """Capture the CUDA graphs that the control loop asks for, on rows that read nothing."""
         manifest = self.bundle.manifest
         walks = manifest.passes
-        sequences: list[tuple[str, ...]] = [(graph,) for graph in device_graphs(manifest)]
+        sequences: list[tuple[str, ...]] = [(graph,) for graph in reader_graphs(manifest)]
         sequences += [(walk.cell, walk.head) for walk in walks if walk.head]
         if ("answer",) in sequences:
             sequences.append((walks[-1].cell, "answer"))
@@ -112,6 +145,8 @@ class GpuBackend(Backend):
                     self.device.upload(window.address, np.array([manifest.required_reader().R], window.dtype))
                 for graphs in sequences:
                     self.launch(frame, graphs)
+            for shape in self._teacher_frames:
+                self._teach(np.zeros(shape, np.int32))
             self.device.wait()
 
     def close(self) -> None:
@@ -120,7 +155,7 @@ class GpuBackend(Backend):
                 if self.frames:
                     self.device.wait()
             finally:
-                for frame in self.frames:
+                for frame in (*self.frames, *self._teacher_frames.values()):
                     frame.programs.clear()
                 self.frames.clear()
                 self.device.close()

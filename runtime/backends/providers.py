@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import tempfile
+from abc import abstractmethod
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
@@ -37,12 +38,18 @@ class ProviderBackend(GpuBackend):
             with contextlib.redirect_stdout(io.StringIO()):
                 self._ort.preload_dlls()
 
-    def session(self, model: bytes, settings: dict[str, str], *, optimise: bool) -> Any:
+    @abstractmethod
+    def session_for(self, graph: str, frame: Frame, capture: bool) -> Any: ...
+
+    def session(self, model: bytes, settings: dict[str, str], sizes: dict[str, int] | None) -> Any:
+        """With `sizes`, the graph is optimised for them, which folds away the teacher's shape arithmetic."""
         options = self._ort.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4  # failures arrive as exceptions
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-        if not optimise:
+        for name, size in (sizes or {}).items():
+            options.add_free_dimension_override_by_name(name, size)
+        if sizes is None:
             options.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         providers = [(self.provider, settings | {"user_compute_stream": str(self.device.stream)})]
         try:
@@ -57,7 +64,22 @@ class ProviderBackend(GpuBackend):
         session.disable_fallback()
         return session
 
-    def bind(self, session: Any, graph: str, frame: Frame) -> Program:
+    def load(self, graph: str, frame: Frame) -> Program:
+        return partial(self._first_run, graph, frame, self._bound(graph, frame, capture=True))
+
+    def _first_run(self, graph: str, frame: Frame, program: Program) -> None:
+        """This is the run that captures. If it fails, a session that does not capture gets a try."""
+        try:
+            program()
+        except Exception as error:
+            self.device.abandon_capture()
+            program = self._bound(graph, frame, capture=False)
+            program()
+            self.note_failed_capture([graph], error)
+        frame.programs[graph] = program
+
+    def _bound(self, graph: str, frame: Frame, capture: bool) -> Program:
+        session = self.session_for(graph, frame, capture)
         binding, inputs = session.io_binding(), self.bundle.manifest.graphs[graph].inputs
         for name, tensor in frame.bindings(graph).items():
             bind = binding.bind_input if name in inputs else binding.bind_output
@@ -85,9 +107,13 @@ class CudaBackend(ProviderBackend):
     name = "cuda"
     provider = "CUDAExecutionProvider"
 
-    def load(self, graph: str, frame: Frame) -> Program:
-        settings = {"enable_cuda_graph": "1", "use_tf32": "0", "arena_extend_strategy": "kSameAsRequested"}
-        return self.bind(self.session(self.bundle.graph_bytes(graph), settings, optimise=True), graph, frame)
+    def session_for(self, graph: str, frame: Frame, capture: bool) -> Any:
+        settings = {
+            "enable_cuda_graph": str(int(capture)),
+            "use_tf32": "0",
+            "arena_extend_strategy": "kSameAsRequested",
+        }
+        return self.session(self.bundle.graph_bytes(graph), settings, frame.sizes)
 
 
 class OrtTensorRtBackend(ProviderBackend):
@@ -112,33 +138,33 @@ class OrtTensorRtBackend(ProviderBackend):
             self, {"tensorrt": tensorrt.__version__, "onnxruntime": self._ort.__version__}
         )
 
-    def load(self, graph: str, frame: Frame) -> Program:
-        return self.bind(self.cache.open(graph, frame, self._build, self._restore), graph, frame)
+    def session_for(self, graph: str, frame: Frame, capture: bool) -> Any:
+        return self.cache.open(graph, frame, self._build, partial(self._restore, capture))
 
-    def _session_in(self, folder: str, recipe: Recipe) -> Any:
+    def _session_in(self, folder: str, recipe: Recipe, capture: bool) -> Any:
         shapes = ",".join(f"{name}:{'x'.join(map(str, shape))}" for name, shape in recipe.shapes.items())
         settings = {f"trt_profile_{bound}_shapes": shapes for bound in ("min", "opt", "max")} | {
             "trt_fp16_enable": str(recipe.precision != "fp32"),
             "trt_int8_enable": str(recipe.precision == "int8"),
             "trt_max_workspace_size": str(BUILD_MEMORY_BYTES),
-            "trt_cuda_graph_enable": "True",
+            "trt_cuda_graph_enable": str(capture),
             "trt_engine_cache_enable": "True",
             "trt_engine_cache_path": folder,
             "trt_timing_cache_enable": "True",
             "trt_timing_cache_path": self._scratch.name,
         }
-        return self.session(recipe.model, settings, optimise=False)  # TensorRT must see Q/DQ as written
+        return self.session(recipe.model, settings, sizes=None)  # TensorRT must see Q/DQ as written
 
     def _build(self, recipe: Recipe) -> bytes:
         with tempfile.TemporaryDirectory(dir=self._scratch.name) as folder:
-            self._session_in(folder, recipe)
+            self._session_in(folder, recipe, capture=False)
             return msgspec.msgpack.encode({file.name: file.read_bytes() for file in Path(folder).iterdir()})
 
-    def _restore(self, recipe: Recipe, packed: bytes) -> Any:
+    def _restore(self, capture: bool, recipe: Recipe, packed: bytes) -> Any:
         folder = tempfile.mkdtemp(dir=self._scratch.name)
         for name, data in msgspec.msgpack.decode(packed, type=dict[str, bytes]).items():
             Path(folder, Path(name).name).write_bytes(data)
-        return self._session_in(folder, recipe)
+        return self._session_in(folder, recipe, capture)
 
     def close(self) -> None:
         super().close()

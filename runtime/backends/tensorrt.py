@@ -105,9 +105,14 @@ class TensorRtBackend(GpuBackend):
         return bytes(_checked(builder.build_serialized_network(network, config), "build an engine"))
 
     def launch(self, frame: Frame, graphs: tuple[str, ...]) -> None:
-        key = (frame.rows, graphs)
-        if key in self._captured:
-            self.device.replay(self._captured[key])
-        else:  # a context must run once before it is captured
-            frame.enqueue(graphs)
-            self._captured[key] = self.device.capture(partial(frame.enqueue, graphs))
+        if captured := self._captured.get(key := (frame.address, graphs)):
+            self.device.replay(captured)
+            return
+        frame.enqueue(graphs)  # a context must run once before it is captured
+        if key not in self._captured:
+            try:
+                self._captured[key] = self.device.capture(partial(frame.enqueue, graphs))
+            except BackendError as error:
+                self.device.abandon_capture()
+                self._captured[key] = None
+                self.note_failed_capture(graphs, error)

@@ -11,6 +11,7 @@ from toolkit.runtime.errors import InputError
 
 MAX_WINDOW = 4096
 MAX_SHUTTLES = 1000
+PADDED_IDS = "padded_ids"  # the input of a teacher that is made for a GPU
 NO_READER = "This needs a reader, and the bundle has only a gate."
 
 Task = Literal["classify", "cloze"]
@@ -136,6 +137,7 @@ class Manifest(Index, frozen=True, kw_only=True):
     class_shares: tuple[Annotated[float, Meta(ge=0, le=1)], ...] = ()  # of the training rows, roughly
     calibration: CalibrationRecord | None = None
     pruning: Pruning | None = None
+    teacher_tokens: Window = 512  # the most in one input of the teacher
 
     @property
     def multi_label(self) -> bool:

@@ -8,7 +8,7 @@ from standins.operators import ACCEPTED
 
 from toolkit.calib.ranges import best_range, hidden_ranges
 from toolkit.runtime import Bundle, Classifier
-from toolkit.runtime.backends.frame import FLAT, device_graphs
+from toolkit.runtime.backends.frame import FLAT, reader_graphs
 
 onnx = pytest.importorskip("onnx")
 pytest_plugins = ["standins.fixtures"]
@@ -34,7 +34,7 @@ def test_graphs_pass_parity_and_hold_only_what_a_gpu_takes(gpu_bundle, kind, pre
     manifest = Bundle.load(path).manifest
     assert "loop" not in manifest.graphs
     assert parity(path, "cpu").failures() == ""
-    for name in device_graphs(manifest):
+    for name in reader_graphs(manifest):
         graph, _, types = graph_of(path, name)
         assert {(node.op_type, types[node.input[node.op_type == "Where"]]) for node in graph.node} <= ACCEPTED
         # Any other operator would go through the whole of a ten-million-token buffer at each window.

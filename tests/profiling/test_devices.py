@@ -66,6 +66,13 @@ def test_doctor_notices_a_backend_that_fails_or_computes_wrongly(standin, monkey
     )
 
 
+def test_doctor_says_when_capture_fails(standin, cli):
+    assert "capture" not in cli("doctor").stdout
+    standin.failing = {"capture"}
+    shown = cli("doctor").stdout
+    assert (shown.count(": works"), shown.count("without capture")) == (4, 3)
+
+
 def test_doctor_names_clashes(standin, monkeypatch, tmp_path):
     for name, version in {"onnxruntime": "1.32", "onnxruntime_gpu": "1.32", "tensorrt_cu13": "11.4"}.items():
         (folder := tmp_path / f"{name}-{version}.dist-info").mkdir()
@@ -108,6 +115,7 @@ def test_without_a_gpu_a_command_exits_2_and_answers_nothing(standin, gpu_bundle
         ("GPU@41C POM_5V_IN 1289/1300 POM_5V_GPU 0/0", 1.289),
         ("gpu@46C/46C VDD_GPU 3000mW/1mW/9mW VIN_SYS_5V0 5000mW/1mW/9mW VIN 21000mW/1mW/9mW", 21),
         ("VDD_GPU_SOC 2000mW/1mW VDD_CPU_CV 400mW/1mW VIN_SYS_5V0 3000mW/1mW VDDQ_VDD2_1V8AO 500mW/1mW", 5.4),
+        ("VDD_GPU 3000mW/1mW VDD_CPU_SOC_MSS 7000mW/1mW VIN_SYS_5V0 5000mW/1mW", 15),
         ("VDD_IN 7000mW", 7),
         ("RAM 1/7620MB VDD_SOC 1437mW/1437mW", None),
     ],

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from standins.bundles import reference_of
 
+from toolkit.cli.profile import describe_profile
 from toolkit.profiling import device
 from toolkit.profiling.comparison import compare_backends
 from toolkit.profiling.memory import Footprint
@@ -35,6 +36,12 @@ def test_a_gpu_profile_has_the_split_the_calls_the_memory_and_the_energy(gpu_bun
     )  # up to five windows, and the answer
     assert batch.energy.millijoules_per_text == pytest.approx(40 / 8)
     assert 80 < report.device_memory_mb < 100 and standin.name in report.device
+
+
+def test_a_profile_says_when_capture_fails(gpu_bundle, examples, standin, capsys):
+    standin.failing = {"capture"}
+    describe_profile(profile(gpu_bundle(), examples, batch_sizes=[8]))
+    assert "without capture" in capsys.readouterr().out
 
 
 def test_a_missing_sensor_is_named_and_costs_no_timing(gpu_bundle, examples, monkeypatch):

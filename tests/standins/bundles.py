@@ -1,11 +1,15 @@
 """What the GPU tests ask of a bundle."""
 
+import numpy as np
+from samples import text_of
+
 from toolkit.evaluation.parity import compare
 from toolkit.evaluation.reference import Reference
 from toolkit.runtime import Classifier
 from toolkit.runtime.bundle.reference import reference_beside
 
 GPU_BACKENDS = ("cuda", "ort-tensorrt", "tensorrt")
+TEACHER_TOLERANCE = {"fp32": 1e-4, "fp16": 0.02, "int8": 0.02}  # in logits
 
 
 def reference_of(bundle):
@@ -24,3 +28,11 @@ def parity(bundle, backend, **options):
 def scores(classifier, items):
     """The reader's probabilities, end to end."""
     return [score for p in classifier.predict_batch(items, "reader") for score in p.scores.values()]
+
+
+def teacher_error(classifier, teacher):
+    """The largest gap between a backend's logits and PyTorch's unpadded ones, in a batch and one by one."""
+    texts = [text_of(length, seed=length) for length in (*range(41), 100, 126, 127, 158, 159, 400)]
+    stage = classifier.stages.by_name["teacher"]
+    found = [stage.score(texts).logits, np.vstack([stage.score([text]).logits for text in texts])]
+    return np.abs(found - teacher.outputs(texts)).max()

@@ -30,6 +30,9 @@ class Gpu:
         "cudaMemcpyKind", ["cudaMemcpyHostToDevice", "cudaMemcpyDeviceToHost", "cudaMemcpyDeviceToDevice"]
     )
     cudaStreamCaptureMode = enum.IntEnum("cudaStreamCaptureMode", ["cudaStreamCaptureModeThreadLocal"])
+    cudaStreamCaptureStatus = enum.IntEnum(
+        "cudaStreamCaptureStatus", {"cudaStreamCaptureStatusNone": 0, "cudaStreamCaptureStatusActive": 1}
+    )
     cudaStreamNonBlocking = 1
 
     def __init__(self):
@@ -40,6 +43,7 @@ class Gpu:
         self.moved = Counter()  # bytes, by the name of the copy's kind
         self.builds = []
         self.recording = None  # the work of a capture that is under way
+        self.spoilt = False  # a capture has failed, and its error has not been fetched
         self._handles = itertools.count(1)
         self._device, self._pinned, self._streams, self._graphs, self._executables = {}, {}, {}, {}, {}
 
@@ -69,6 +73,7 @@ class Gpu:
 
     def queue(self, stream, work):
         self.require(stream in self._streams, "work was given to the default stream, or to none")
+        self.require(not self.spoilt, "a kernel's launch reports the error of an earlier capture")
         (self._streams[stream] if self.recording is None else self.recording).append(work)
 
     def _outside_capture(self):
@@ -159,10 +164,20 @@ class Gpu:
         self._outside_capture()
         self.recording = []
 
-    @_api
     def cudaStreamEndCapture(self, stream):
+        self.require(self.recording is not None, "no capture is under way")
         work, self.recording = self.recording, None
-        return self._keep(self._graphs, work)
+        if self.spoilt:
+            return self.cudaError_t.cudaErrorUnknown, None
+        return self.cudaError_t.cudaSuccess, *self._keep(self._graphs, work)
+
+    @_api
+    def cudaStreamIsCapturing(self, stream):
+        return (self.cudaStreamCaptureStatus(self.recording is not None),)
+
+    def cudaGetLastError(self):
+        spoilt, self.spoilt = self.spoilt, False
+        return (self.cudaError_t.cudaErrorUnknown if spoilt else self.cudaError_t.cudaSuccess,)
 
     @_api
     def cudaGraphInstantiate(self, graph, flags):

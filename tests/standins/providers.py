@@ -48,8 +48,10 @@ class Session:
         if gpu.fails("InferenceSession"):
             raise RuntimeError("This session contains graph nodes that are assigned to the default CPU EP")
         if provider == "CUDAExecutionProvider":
-            gpu.require(settings["use_tf32"] == "0" and settings["enable_cuda_graph"] == "1", "wrong options")
+            gpu.require(settings["use_tf32"] == "0", "TF32 is on")
+            self._captures = {"0": False, "1": True}[settings["enable_cuda_graph"]]
         else:
+            self._captures = settings["trt_cuda_graph_enable"] == "True"
             data = self._engine(data, settings)
         self._model = Model(data)
 
@@ -90,7 +92,12 @@ class Session:
         wanted = {name: ("cuda", dtype, shapes[name]) for name, dtype in model.dtypes.items()}
         gpu.require({name: place[:3] for name, place in bound.items()} == wanted, "a wrong dtype or shape")
         gpu.require(self._profile.items() <= shapes.items(), "a shape outside the profile causes a rebuild")
-        runs, call = 1 if self._captured else _RUNS_TO_CAPTURE, (bound, threading.get_ident())
+        capturing = self._captures and not self._captured
+        if capturing and gpu.fails("capture"):  # and it leaves the stream in the capture
+            gpu.recording, gpu.spoilt = [], True
+            raise RuntimeError("CUDA failure 900: operation not permitted when stream is capturing")
+        gpu.calls["uncaptured run"] += not self._captures
+        runs, call = _RUNS_TO_CAPTURE if capturing else 1, (bound, threading.get_ident())
         self._captured = self._captured or call
         gpu.require(self._captured == call, "a binding moved, or another thread ran a captured graph")
         for _ in range(runs):

@@ -195,6 +195,9 @@ class IExecutionContext(_Part):
             return False
         if gpu.recording is not None:
             gpu.require(self._has_run, "captured before its first run")
+            if gpu.fails("capture"):
+                gpu.spoilt = True
+                return False
             self._captured = True
         self._has_run = True
         gpu.queue(stream_handle, partial(self._model.run, gpu, dict(self._addresses), self._shapes))

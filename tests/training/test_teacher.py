@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from samples import WORDS, Notes
+from tiny_teacher import BAD, GOOD, tiny_encoder
 
 from toolkit.data import Dataset, generate_sample
 from toolkit.evaluation import evaluate
@@ -16,7 +17,6 @@ from toolkit.training.pieces import cut_into_pieces
 
 transformers = pytest.importorskip("transformers")
 TINY = {"hidden": 8, "embedding": 8, "epochs": 1, "cross_validate": False}
-GOOD, BAD = ([stem + letter * 3 for letter in "abcdefghijkl"] for stem in ("good", "bad"))
 
 
 def reviews(count, seed, words=12):
@@ -39,40 +39,17 @@ def own_cache(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def encoder(tmp_path_factory):
-    return tiny_bert(tmp_path_factory.mktemp("encoder"))
+    return tiny_encoder(tmp_path_factory.mktemp("encoder"))
 
 
 @pytest.fixture(scope="module")
 def wise_encoder(tmp_path_factory):
     """It knows that the good words are alike, and the bad ones."""
-    folder = tiny_bert(tmp_path_factory.mktemp("wise"))
+    folder = tiny_encoder(tmp_path_factory.mktemp("wise"))
     network = transformers.AutoModel.from_pretrained(folder)
     table = network.get_input_embeddings().weight.data
     table[6:30, :16] += torch.tensor([0.1, -0.1]).repeat_interleave(12)[:, None]
     network.save_pretrained(folder)
-    return folder
-
-
-def tiny_bert(folder):
-    words = [
-        "[PAD]",
-        "[UNK]",
-        "[CLS]",
-        "[SEP]",
-        "[MASK]",
-        ".",
-        *GOOD,
-        *BAD,
-        *sorted({word.lower() for word in WORDS}),
-    ]
-    transformers.BertTokenizer(vocab={word: place for place, word in enumerate(words)}).save_pretrained(
-        folder
-    )
-    transformers.set_seed(0)
-    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
-    transformers.BertModel(
-        transformers.BertConfig(vocab_size=len(words), max_position_embeddings=24, **sizes)
-    ).save_pretrained(folder)
     return folder
 
 

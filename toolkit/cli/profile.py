@@ -41,6 +41,8 @@ def describe_profile(report: "ProfileReport") -> None:
         f"on {report.device}."
     )
     say_if_uncompiled(report.compiled)
+    if report.caveat:
+        say(report.caveat)
     say(
         f"Bundle {report.size_bytes / 1e6:.1f} MB, loaded in {report.load_ms:.0f} ms "
         f"by a process of {report.memory_mb:.0f} MB."

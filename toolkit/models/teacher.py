@@ -1,5 +1,6 @@
 """A Hugging Face model as a teacher: a ready text classifier, or an encoder with a linear head."""
 
+import copy
 import io
 import logging
 import tempfile
@@ -13,6 +14,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from toolkit.runtime.bundle.manifest import PADDED_IDS
 from toolkit.runtime.core.folding import normal_form
 from toolkit.runtime.errors import InputError, needs_extra
 from toolkit.runtime.progress import Progress
@@ -109,22 +111,13 @@ class Transformer(nn.Module):
             np.add.at(sizes, rows, ids.shape[1])
         return np.divide(sums, sizes, out=sums)
 
+    def _example(self) -> Tensor:
+        return torch.tensor([self.pieces("An example, of a few tokens.")[0]] * 2)
+
     def to_onnx(self, int8: bool) -> bytes:
         """A graph from `ids` [batch, tokens], unpadded, to `logits`."""
-        buffer, example = io.BytesIO(), torch.tensor([self.pieces("An example, of a few tokens.")[0]] * 2)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about tracing; the parity check is what vouches for the graph
-            torch.onnx.export(
-                self.cpu().eval(),
-                (example,),
-                buffer,  # type: ignore[arg-type]
-                input_names=["ids"],
-                output_names=["logits"],
-                dynamic_axes={"ids": {0: "batch", 1: "tokens"}, "logits": {0: "batch"}},
-                opset_version=17,
-                dynamo=False,  # the newer exporter cannot write opset 17 at IR 8
-            )
-        return _quantised(buffer.getvalue()) if int8 else buffer.getvalue()
+        graph = _traced(self, self._example(), "ids", "tokens")
+        return _quantised(graph) if int8 else graph
 
     def quick_runner(self) -> Runner | None:
         """On a CPU, the int8 graph scores about four times as fast as PyTorch."""
@@ -142,7 +135,8 @@ class Transformer(nn.Module):
 def _pooled(network: Any, ids: Tensor, mask: Tensor | None) -> Tensor:
     encoder = network.get_encoder() if network.config.is_encoder_decoder else network.base_model
     states = encoder(input_ids=ids, attention_mask=mask).last_hidden_state
-    return nn.functional.normalize((states if mask is None else states * mask[..., None]).sum(dim=1), dim=1)
+    kept = states if mask is None else states * mask[..., None]
+    return nn.functional.normalize(kept.float().mean(dim=1), dim=1)  # a sum's squares could overflow fp16
 
 
 class Meanings(Transformer):
@@ -157,6 +151,12 @@ class Teacher(Transformer):
 
     def meanings(self) -> Meanings:
         return Meanings(self.network, self.tokenizer_json)
+
+    def to_padded_onnx(self, fp16: bool) -> bytes:
+        """A graph for a GPU, from int32 ids [batch, length] that are padded with -1, to fp32 `logits`."""
+        example = self._example().int()
+        example[1, -1] = -1  # or the trace might leave out the mask
+        return _traced(_Padded(self, fp16), example, PADDED_IDS, "length")
 
     def to_files(self) -> dict[str, bytes]:
         with tempfile.TemporaryDirectory() as folder:
@@ -188,10 +188,38 @@ class EncoderTeacher(Teacher):
         with torch.autocast(
             ids.device.type, enabled=False
         ):  # its weights are large, and would magnify rounding
-            return self.head(meanings.float())
+            return self.head(meanings)
 
     def to_files(self) -> dict[str, bytes]:
         return super().to_files() | {_HEAD_FILE: safetensors.torch.save(self.head.state_dict())}
+
+
+class _Padded(nn.Module):
+    def __init__(self, teacher: Teacher, fp16: bool) -> None:
+        super().__init__()
+        self.teacher = copy.deepcopy(teacher)
+        self.teacher.network.to(torch.float16 if fp16 else torch.float32)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        mask, filler = ids > -1, self.teacher.network.config.pad_token_id or 0
+        return self.teacher(torch.where(mask, ids, filler).long(), mask.int()).float()
+
+
+def _traced(model: nn.Module, example: Tensor, name: str, length: str) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about tracing; the parity check is what vouches for the graph
+        torch.onnx.export(
+            model.cpu().eval(),
+            (example,),
+            buffer,  # type: ignore[arg-type]
+            input_names=[name],
+            output_names=["logits"],
+            dynamic_axes={name: {0: "batch", 1: length}, "logits": {0: "batch"}},
+            opset_version=17,
+            dynamo=False,  # the newer exporter cannot write opset 17 at IR 8
+        )
+    return buffer.getvalue()
 
 
 def _network(name: str, bare: bool, **options: Any) -> Any:

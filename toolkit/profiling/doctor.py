@@ -70,7 +70,7 @@ def doctor(progress: Progress | None = None) -> DoctorReport:
             ):
                 gpu |= backend.device.identity if isinstance(backend, GpuBackend) else {}
                 check_arithmetic(backend)
-            works, detail = True, backend.provider
+            works, detail = True, ". ".join(filter(None, (backend.provider, backend.caveat)))
         except Exception as error:  # a half-removed library fails in any way
             works, detail = False, str(error)
         backends.append(BackendHealth(name, works, detail, machine.install_line(name)))

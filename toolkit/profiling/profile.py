@@ -45,6 +45,7 @@ class BatchTiming:
 class ProfileReport:
     backend: str
     provider: str
+    caveat: str | None  # why the backend is slower than it should be
     device: str
     threads: int
     compiled: bool  # whether the core is
@@ -132,6 +133,7 @@ def profile(
     return ProfileReport(
         backend=classifier.backend.name,
         provider=classifier.backend.provider,
+        caveat=classifier.backend.caveat,
         device=f"{gpu.name} with {device_name()}" if gpu else device_name(),
         threads=threads,
         compiled=COMPILED,

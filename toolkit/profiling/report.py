@@ -68,7 +68,7 @@ def _summary(timed: ProfileReport) -> str:
     setting = (
         f"{timed.device}. Backend {timed.backend} ({timed.provider}), {timed.precision}, {timed.threads} thread(s), "
         f"stage {timed.stage}, {timed.texts:,} texts. Loaded in {timed.load_ms:.0f} ms."
-    ) + ("" if timed.compiled else f" {NOT_COMPILED}")
+    ) + "".join(f" {note}" for note in (not timed.compiled and NOT_COMPILED, timed.caveat) if note)
     tiles = "".join(f"<div><b>{value}</b>{escape(name)}</div>" for name, value in figures.items())
     return f'<h1>Profile</h1><p>{escape(setting)}</p><div class="figures">{tiles}</div>'
 

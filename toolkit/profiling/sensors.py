@@ -16,8 +16,14 @@ from toolkit.runtime.backends import machine
 
 SYSFS = Path("/sys")
 _RAIL = re.compile(r"\b((?:VDD|VIN|POM)\w*) (\d+)")  # the first figure is the present one, in milliwatts
-_WHOLE_BOARD = ("VDD_IN", "VIN", "POM_5V_IN")
-_AGX_ORIN = ("VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0")  # it has no one rail for the whole module
+# Rails whose sum is the whole module's power. The first set that a board has is used.
+_MODULE_RAILS = (
+    ("VDD_IN",),  # Orin Nano and Orin NX
+    ("VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0"),  # AGX Orin, whose DDR rail is part of the last
+    ("VIN",),  # Thor, on a carrier board that measures its input; that includes the carrier's own draw
+    ("VDD_GPU", "VDD_CPU_SOC_MSS", "VIN_SYS_5V0"),  # Thor
+    ("POM_5V_IN",),  # Nano
+)
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,7 @@ def jetson_state() -> JetsonState | None:
 def board_watts(line: str) -> float | None:
     """The whole module's power in one line of `tegrastats`."""
     rails = {name: int(milliwatts) for name, milliwatts in _RAIL.findall(line)}
-    for names in (*((name,) for name in _WHOLE_BOARD), _AGX_ORIN):
+    for names in _MODULE_RAILS:
         if rails.keys() >= set(names):
             return sum(rails[name] for name in names) / 1000
     return None

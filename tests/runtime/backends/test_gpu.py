@@ -68,6 +68,33 @@ def test_no_batch_or_text_builds_anything_or_changes_an_answer(standin, gpu_bund
             captures,
             held,
         )
+        assert (classifier.backend.caveat, standin.calls["uncaptured run"]) == (None, 0)
+
+
+@pytest.mark.parametrize(
+    ("backend", "call"), [*((name, "capture") for name in GPU_BACKENDS), ("tensorrt", "cudaGraphInstantiate")]
+)
+def test_graphs_that_cannot_be_captured_still_run_on_the_gpu(standin, gpu_bundle, backend, call, caplog):
+    standin.failing, path = {call}, gpu_bundle()
+    with Classifier.load(path, backend, **SIZES) as classifier:
+        assert scores(classifier, held_out(path)) == on_cpu(path, held_out(path))
+        tries, builds = standin.calls[call], len(standin.builds)
+        assert scores(classifier, held_out(path)) == on_cpu(path, held_out(path))
+        assert (standin.calls[call], builds) == (tries, 0 if backend == "cuda" else 6)
+        assert standin.moved["cudaMemcpyDeviceToHost"] and "without capture" in classifier.backend.caveat
+    assert caplog.text.count("without capture") == 1
+
+
+def test_a_view_and_its_parent_close_apart(standin, gpu_bundle):
+    with Classifier.load(gpu_bundle(), threads=2, **SIZES) as parent:
+        first, second = (parent.with_stages(parent.bundle.manifest.stages) for _ in range(2))
+        first.close()
+        texts = held_out(gpu_bundle())
+        assert scores(parent, texts) == scores(second, texts) == on_cpu(gpu_bundle(), texts)
+        with pytest.raises(InputError, match="closed"):
+            first.predict("a text")
+    with pytest.raises(InputError, match="closed"):
+        second.predict("a text")
 
 
 @pytest.mark.parametrize("limits", [{"R": 3, "N": 7}, {"R": 19, "N": 1}, {"N": 0}])
@@ -169,7 +196,7 @@ def test_a_backend_that_cannot_start_says_so_and_frees_everything(standin, backe
 
 @pytest.mark.parametrize(
     ("backend", "call"),
-    [("tensorrt", call) for call in ("execute_async_v3", "cudaGraphInstantiate", "cudaGraphLaunch")]
+    [("tensorrt", call) for call in ("execute_async_v3", "cudaGraphLaunch")]
     + [("cuda", call) for call in ("run_with_iobinding", "cudaMemcpyAsync", "cudaStreamSynchronize")],
 )
 def test_a_failure_while_running_is_reported_and_spoils_no_later_call(standin, backend, call):

@@ -5,15 +5,18 @@ Without PyTorch, set SHUTTLE_TOOLKIT_TEST_BUNDLE to a `gpu` bundle that has its 
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
 from samples import KINDS
-from standins.bundles import GPU_BACKENDS, held_out, parity
+from standins.bundles import GPU_BACKENDS, TEACHER_TOLERANCE, held_out, parity, teacher_error
 
-from toolkit.runtime import BackendError, Classifier
+from toolkit.profiling.probe import check_arithmetic, probe_bundle
+from toolkit.runtime import BackendError, Bundle, Classifier
+from toolkit.runtime.backends import open_backend
 from toolkit.runtime.backends.device import Device
 
 pytest_plugins = ["standins.fixtures"]
@@ -72,3 +75,46 @@ def test_answers_match_the_cpus_in_any_batch_and_thread(backend, path, options):
                 for p, q in zip(found, wanted, strict=True)
             ]
             assert np.quantile(gaps, 0.9) <= TOLERANCE[classifier.bundle.manifest.precision]
+        assert classifier.backend.caveat is None
+
+
+@pytest.mark.skipif(GIVEN, reason="it needs PyTorch")
+@pytest.mark.parametrize("kind", ["bert", "distilbert", "xlm-roberta", "mpnet"])
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_the_teacher_gives_pytorchs_scores(backend, three_stages, options, kind, precision):
+    bundle, teacher = three_stages(precision, kind)
+    with Classifier(bundle, backend, **options) as classifier:
+        assert teacher_error(classifier, teacher) < TEACHER_TOLERANCE[precision]
+        assert classifier.backend.caveat is None
+
+
+def test_a_graph_that_waits_for_the_host_runs_without_capture(backend, options):
+    """How many values are not zero decides a shape, which no CUDA graph can hold."""
+    if backend != "cuda":
+        pytest.skip("TensorRT has its own rules for shapes that depend on data")
+    cell = pytest.importorskip("onnx.parser").parse_model("""
+        <ir_version: 8, opset_import: ["" : 17]>
+        cell (float[batch, 2] state) => (float[batch, 2] next_state) {
+            places = NonZero(state)
+            numbers = Cast<to = 1>(places)
+            one = ReduceMax(numbers)
+            square = MatMul(state, state)
+            next_state = Mul(square, one)
+        }""")
+    probe = probe_bundle()
+    bundle = Bundle(probe.manifest, probe.files | {"cell.onnx": cell.SerializeToString()})
+    with closing(open_backend(bundle, backend, **options | {"batch_sizes": (2,)})) as opened:
+        check_arithmetic(opened)
+        assert "failed for cell" in opened.caveat
+
+
+def test_a_stream_works_after_its_capture_is_spoilt(backend):
+    with closing(Device(backend)) as device:
+        device.open()
+        address = device.allocate(4)
+        with pytest.raises(BackendError):
+            device.capture(device.wait)
+        device.abandon_capture()
+        device.upload(address, np.arange(4, dtype=np.uint8))
+        device.replay(device.capture(lambda: device.copy(address, address + 2, 2)))
+        assert device.download([address], 4).tolist() == [[2, 3, 2, 3]]
