@@ -49,8 +49,10 @@ class Prediction(Struct, frozen=True, gc=False):
         why = f"Abstains ({self.reason})" if self.reason else "No label"
         return f"{why}; the likeliest is {self.label} ({self.confidence:.1%})"
 
-    def to_dict(self) -> dict[str, Any]:
-        return {field: getattr(self, field) for field in self.FIELDS} | {"labels": list(self.labels)}
+    def to_dict(self, top_k: int | None = None) -> dict[str, Any]:
+        """With `top_k`, `scores` has only so many labels, best first."""
+        record = {field: getattr(self, field) for field in self.FIELDS} | {"labels": list(self.labels)}
+        return record | {"scores": dict(self.top(top_k))} if top_k else record
 
 
 def probabilities_of(predictions: Sequence[Prediction]) -> np.ndarray:

@@ -5,8 +5,16 @@ import re
 import pytest
 from samples import ROOT
 
-LAYERS = [["runtime"], ["data"], ["calib"], ["evaluation", "profiling"], ["models"], ["training", "export"]]
-TORCH_FROM = 4
+LAYERS = [
+    ["runtime"],
+    ["serving"],
+    ["data"],
+    ["calib"],
+    ["evaluation", "profiling"],
+    ["models"],
+    ["training", "export"],
+]
+TORCH_FROM = 5
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ for command in (
     building.calibrate,
     predicting.predict,
     predicting.explain,
+    predicting.serve,
     profile.profile,
     analysis.sweep,
     analysis.analyse,

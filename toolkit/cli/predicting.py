@@ -126,3 +126,26 @@ def explain(
         )
     describe_explanation(found)
     say(f"(backend {classifier.backend.name})")
+
+
+def serve(
+    bundle: o.BundlePath,
+    host: Annotated[
+        str,
+        Option(help="The address to listen on. There is no authentication, so open it to others with care."),
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free port.")] = 8000,
+    backend: o.Backend = None,
+    threads: o.Threads = 1,
+    as_json: o.AsJson = False,
+) -> None:
+    """Answer HTTP requests, in Hugging Face's text-classification protocol or with whole predictions."""
+    from toolkit import serving
+    from toolkit.runtime import Classifier
+
+    def announce(url: str) -> None:
+        terminal.show({"url": url}, as_json, lambda _: say(f"Serving {bundle} at {url}. Ctrl-C stops it."))
+        sys.stdout.flush()
+
+    with Classifier.load(bundle, backend, threads, progress=terminal.progress()) as classifier:
+        serving.serve(classifier, host, port, announce)
