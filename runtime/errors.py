@@ -35,5 +35,5 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise MissingExtraError(
-            f"{error.name} is not installed. In the shuttle-toolkit checkout, run: pip install '.[{extra}]'"
+            f'{error.name} is not installed. In the shuttle-toolkit checkout, run: pip install ".[{extra}]"'
         ) from error

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from toolkit.runtime.backends.base import Backend, Workspace
+from toolkit.runtime.backends.cores import check_offline_cores
 from toolkit.runtime.bundle import Bundle
-from toolkit.runtime.errors import BackendError, BundleError, MissingExtraError, needs_extra
+from toolkit.runtime.errors import BackendError, BundleError, ToolkitError, needs_extra
 from toolkit.runtime.ragged import Arrays, budget_slices
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ _GROUP_TOKENS = 512  # a call is padded to its longest row, so rows of like leng
 
 
 def _start(bundle: Bundle, graph: str, threads: int) -> "ort.InferenceSession":
+    check_offline_cores()
     with needs_extra("cpu"):
         import onnxruntime as ort
 
@@ -50,6 +52,7 @@ class CpuBackend(Backend):
             with needs_extra("cpu"):
                 if find_spec("onnxruntime") is None:
                     raise ModuleNotFoundError(name="onnxruntime")
+            check_offline_cores()
         self.bundle = bundle
         self._threads = threads
         self._sessions: dict[str, tuple[ort.InferenceSession, list[str]]] = {}
@@ -59,7 +62,7 @@ class CpuBackend(Backend):
             try:
                 # Only the teacher is large enough to gain from threads inside one call.
                 session = _start(self.bundle, graph, self._threads if graph == "teacher" else 1)
-            except MissingExtraError:
+            except ToolkitError:
                 raise
             except Exception as error:  # onnxruntime's errors share no narrower base
                 raise BundleError(f"onnxruntime cannot load the bundle's {graph} graph: {error}") from error

@@ -1,6 +1,8 @@
 """Whether this is a Jetson, and what makes each backend work here."""
 
+import platform
 import re
+import sys
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,13 @@ TEGRA_RELEASE = Path("/etc/nv_tegra_release")
 _JETPACK_OF_L4T = {35: 5, 36: 6, 38: 7, 39: 7}
 _JETSON_INDEX = "https://pypi.jetson-ai-lab.io/jp6/cu126"
 _ONNXRUNTIMES = ("onnxruntime", "onnxruntime-gpu")
+JETPACK_STEPS = (
+    "sudo apt install gcc python3-dev python3-venv python3-libnvinfer",
+    "python3 -m venv --system-site-packages .venv",
+    ". .venv/bin/activate",
+    "pip install --upgrade pip",  # JetPack 6's lets the system's old setuptools into the build
+    'pip install ".[jetson,cpu,tools]"',
+)
 
 
 def l4t_release() -> tuple[int, str] | None:
@@ -38,21 +47,32 @@ def onnxruntime_clash() -> str | None:
     return "onnxruntime and onnxruntime-gpu are both installed, and overwrite each other's files"
 
 
+def _has_gpu_wheels(backend: str) -> bool:
+    """Whether the `gpu` and `tensorrt` extras have this backend's libraries for this machine."""
+    kind = platform.system(), platform.machine()
+    arm_server = kind == ("Linux", "aarch64") and backend == "cuda" and sys.version_info >= (3, 11)
+    return arm_server or kind in (("Linux", "x86_64"), ("Windows", "AMD64"))
+
+
 def install_line(backend: str) -> str:
-    """The commands, to run in the checkout, that install a backend's libraries on this machine."""
-    if backend == "cpu":
-        return "pip install '.[cpu]'"
+    """The commands, to run in the checkout, that install a backend's libraries on this machine.
+
+    Each line leaves exactly one onnxruntime installed. Double quotes work in every shell, Windows' included.
+    """
     clean = f"pip uninstall -y {' '.join(_ONNXRUNTIMES)}"
+    for_cpu = f'{clean} && pip install ".[cpu]"'
+    if backend == "cpu":
+        return for_cpu
     if l4t_release() is None:
-        extras = "gpu" if backend == "cuda" else "gpu,tensorrt"
-        return f"{clean} && pip install '.[{extras}]'"
+        if not _has_gpu_wheels(backend):
+            return f"{for_cpu}, and use --backend cpu; {backend} has no packages for this system"
+        return f'{clean} && pip install ".[{"gpu" if backend == "cuda" else "gpu,tensorrt"}]"'
     if backend == "tensorrt":
-        venv = "python3 -m venv --system-site-packages .venv"
-        return f"sudo apt install python3-libnvinfer && {venv} && .venv/bin/pip install '.[jetson,cpu]'"
+        return " && ".join(JETPACK_STEPS)
     if backend == "ort-tensorrt" and jetpack() != 6:  # the Arm wheel has no such provider
         return "./build.sh --use_cuda --use_tensorrt --build_wheel in onnxruntime's source, or use --backend tensorrt"
     source = f" --no-deps --index-url {_JETSON_INDEX}" if jetpack() == 6 else ""
-    return f"{clean} && pip install '.[jetson]' && pip install onnxruntime-gpu{source}"
+    return f'pip install ".[jetson,cpu]" && {clean} && pip install onnxruntime-gpu{source}'
 
 
 def library(module: str, backend: str) -> Any:

@@ -248,4 +248,4 @@ def test_bad_input_gets_one_message_and_status_2(cli, data, tmp_path, monkeypatc
 )
 def test_a_missing_extra_gives_the_install_line(missing, command, extra):
     done = python("-c", without(missing) + "from toolkit.cli import main; main()", *command)
-    assert done.returncode == 2 and f"pip install '.[{extra}]'" in done.stderr
+    assert done.returncode == 2 and f'pip install ".[{extra}]"' in done.stderr

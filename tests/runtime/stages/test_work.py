@@ -96,4 +96,4 @@ def test_a_missing_onnxruntime_fails_at_load_unless_the_gate_answers_everything(
         f"Classifier.load({str(STORED / 'bundle')!r})"
     )
     done = python("-c", code)
-    assert done.stdout == "gate\n" and "pip install '.[cpu]'" in done.stderr
+    assert done.stdout == "gate\n" and 'pip install ".[cpu]"' in done.stderr
