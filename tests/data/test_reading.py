@@ -338,6 +338,11 @@ def workbook(**sheets):
     return content.getvalue()
 
 
+def test_excels_escape_for_a_line_break_is_undone(write):
+    sheet = [["text", "label"], ["one_x000D_\ntwo", "a"], ["three", "b"]]
+    assert pairs(write("a.xlsx", workbook(data=sheet, blank=[])))[0] == ("one\r\ntwo", "a")
+
+
 def test_spreadsheet(write):
     sheet = [["Tickets"], [], ["Text", "Label"], *ROWS, [], [1.5, 2]]
     assert pairs(write("a.xlsx", workbook(notes=[["Read me"]], data=sheet))) == [*ROWS, ("1.5", "2")]
