@@ -109,7 +109,7 @@ def tune_tfidf(folder: Path, train: Dataset, dev: Dataset) -> Path:
         features = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=2, dtype=np.float32)
         rows, dev_rows = features.fit_transform(train.texts), features.transform(dev.texts)
         models: list[Any] = [
-            LogisticRegression(C=C, max_iter=300).fit(rows, train.labels) for C in (1, 4, 16, 64)
+            LogisticRegression(alpha=1 / C, max_iter=300).fit(rows, train.labels) for C in (1, 4, 16, 64)
         ]
         best = max(models, key=lambda model: model.score(dev_rows, dev.labels))
         path.write_bytes(pickle.dumps(make_pipeline(features, best)))
@@ -181,7 +181,9 @@ def tune_encoder(folder: Path, name: str, train: Dataset, dev: Dataset) -> Path:
         rows, dev_rows = (
             model.meanings().outputs(texts, run=run) for texts in (train.texts, dev.texts[:3000])
         )
-        heads = [LogisticRegression(C=C, max_iter=500).fit(rows, train.labels) for C in (1, 10, 100, 1000)]
+        heads = [
+            LogisticRegression(alpha=1 / C, max_iter=500).fit(rows, train.labels) for C in (1, 10, 100, 1000)
+        ]
         best = max(heads, key=lambda head: head.score(dev_rows, dev.labels[:3000]))
         for ours, theirs in ((model.head.weight, best.coef_), (model.head.bias, best.intercept_)):
             ours.data.zero_()[-len(theirs) :] = torch.from_numpy(theirs)  # of two classes, only the second

@@ -40,7 +40,7 @@ def pruned(run: Run, pruning: Pruning) -> Run:
     model.gate.load_arrays(gate.arrays)
     if model.reader:
         state = old.required_reader().state_dict()
-        state["embedding.weight"] = state["embedding.weight"][np.append(0, old.tokenizer.rows_of(words))]
+        state["embedding.weight"] = state["embedding.weight"][np.append([0], old.tokenizer.rows_of(words))]
         for name in [
             name for name in state if name.endswith("evidence_unit")
         ]:  # it counts in the table's steps

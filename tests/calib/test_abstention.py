@@ -30,7 +30,7 @@ def simulated(rows, seed):
 def test_a_goal_holds_on_new_rows_and_is_not_far_overshot(goal):
     new, reached = simulated(100_000, 99), []
     for seed in range(40):
-        (stage,), _ = fit_abstention(GATE, simulated(3000, seed), goal, labelled=True, keeps_signs=False)
+        (stage,), _ = fit_abstention(GATE, simulated(5000, seed), goal, labelled=True, keeps_signs=False)
         answered = new.assurance(np.array([stage.assurance])) >= 0
         reached.append(new.hits[answered].mean() if goal.min_precision else answered.mean())
     wanted, misses = (goal.min_precision, 1) if goal.min_precision else (goal.min_coverage, 8)

@@ -38,6 +38,8 @@ async def serving(classifier: Classifier, host: str = "127.0.0.1", port: int = 8
         try:
             yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
         finally:
+            # asyncio drops a connection that it has accepted but not yet set up. A timer resumes after those.
+            await asyncio.sleep(0.001)
             await site.stop()
             await routes.finish()
     finally:

@@ -24,7 +24,7 @@ def row_bytes(classes: int) -> float:
 
 def _per_row(operation: np.ufunc, values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """A reduction over each row's entries; 0 for a row with none."""
-    return operation.reduceat(np.append(values, 0), starts[:-1]) * (np.diff(starts) > 0)
+    return operation.reduceat(np.append(values, [0]), starts[:-1]) * (np.diff(starts) > 0)
 
 
 def centred(weights: sparse.csr_matrix) -> sparse.csr_matrix:
