@@ -32,6 +32,10 @@ class OneLabel:
         """The probability of each row's answer."""
         return probabilities[np.arange(len(answers)), answers]
 
+    def least_belief(self, probabilities: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        """That of the least likely part of it."""
+        return self.belief(probabilities, answers)
+
     def lead(self, probabilities: np.ndarray, cutoffs: Sequence[float] = ()) -> np.ndarray:
         """How far each row is from another answer, from 0 to 1."""
         ranked = np.sort(np.pad(probabilities, ((0, 0), (1, 0))), axis=1)
@@ -79,6 +83,9 @@ class SeveralLabels(OneLabel):
 
     def belief(self, probabilities: np.ndarray, answers: np.ndarray) -> np.ndarray:
         return np.where(answers, probabilities, 1 - probabilities).prod(axis=1)
+
+    def least_belief(self, probabilities: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        return np.where(answers, probabilities, 1 - probabilities).min(axis=1)
 
     def lead(self, probabilities: np.ndarray, cutoffs: Sequence[float] = ()) -> np.ndarray:
         return 2 * self.certainty(probabilities, cutoffs) - 1

@@ -54,7 +54,7 @@ def measure_stages(classifier: Classifier, items: Sequence[Item], batch_size: in
     """What each stage adds to a text's latency, by timing cascades that always end there."""
     stages = classifier.bundle.manifest.stages
     spread = np.random.default_rng(0).permutation(len(items))[: max(_TIMED_TEXTS, batch_size)]
-    sample = [items[row] for row in spread]
+    sample = [items[row] for row in spread.tolist()]
 
     def measure(setting: Stages, texts: Sequence[Item] = sample) -> float:
         return mean_ms(classifier.with_stages(setting), texts, batch_size)

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
-from toolkit.runtime import core, inputs
+from toolkit.runtime import attribution, core, inputs
 from toolkit.runtime.backends import open_backend
 from toolkit.runtime.batching import Batcher
 from toolkit.runtime.bundle import Bundle
 from toolkit.runtime.bundle.manifest import StageSpec
 from toolkit.runtime.core.kernel import Router
 from toolkit.runtime.errors import BundleError, InputError
-from toolkit.runtime.prediction import Explanation, Prediction
+from toolkit.runtime.explanation import Explanation
+from toolkit.runtime.prediction import Prediction
 from toolkit.runtime.question import Item
 from toolkit.runtime.stages import Stages
 from toolkit.runtime.stages.cascade import plans_of, router_for
@@ -100,14 +101,11 @@ class Classifier:
         skimmed = record.stage_share.get("gate", 0) if record and stage == "cascade" else stage == "gate"
         return self._batcher.parts(*inputs.checked(texts, manifest.task), 1 - skimmed)
 
-    def explain(self, text: Item) -> Explanation:
-        """The answer, and the windows that the reader reads in this text."""
-        prediction = self.predict(text)
-        if self.bundle.manifest.reader is None:
-            return Explanation(prediction, None, *self.stages.tokenizer.locate(text), [])
-        own, reader = self.predict(text, "reader"), self.stages.reader
-        windows = reader.read_quickest(reader.encode([text])).windows.spans()[0]
-        return Explanation(prediction, own, *self.stages.tokenizer.locate(text), windows)
+    def explain(self, text: Item, label: str | None = None) -> Explanation:
+        """The answer, how it was routed, and each token's push towards `label`, by default the likeliest."""
+        prediction, specs = self.predict(text), self.bundle.manifest.stages
+        own = self.predict(text, "reader") if self.bundle.manifest.reader else None
+        return attribution.explain(self.stages, specs, text, prediction, own, label)
 
     def _router(self, stage: str) -> Router:
         if not self._routers:

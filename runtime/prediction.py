@@ -2,7 +2,6 @@
 
 from array import array
 from collections.abc import Sequence
-from itertools import chain, pairwise
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -58,34 +57,3 @@ class Prediction(Struct, frozen=True, gc=False):
 def probabilities_of(predictions: Sequence[Prediction]) -> np.ndarray:
     """[prediction, class], for one or more predictions that have the same classes."""
     return np.frombuffer(b"".join(map(attrgetter("packed"), predictions))).reshape(len(predictions), -1)
-
-
-class Explanation(Struct, frozen=True):
-    """How the reader walks a text, whether or not the cascade sends the text to it."""
-
-    prediction: Prediction  # the cascade's
-    reader: Prediction | None  # the reader's own, if the bundle has one
-    text: str  # in Unicode normal form NFKC
-    token_spans: list[tuple[int, int]]  # each token's characters in `text`
-    windows: list[tuple[int, int]]  # token spans, in reading order
-
-    @property
-    def character_windows(self) -> list[tuple[int, int]]:
-        return [(self.token_spans[start][0], self.token_spans[end - 1][1]) for start, end in self.windows]
-
-    def stretches(self) -> list[tuple[str, list[int]]]:
-        """`text`, cut wherever a window starts or ends, with the numbers (from 1) of the windows over each part."""
-        windows = self.character_windows
-        cuts = sorted({0, len(self.text), *chain.from_iterable(windows)})
-        return [
-            (self.text[start:end], [number for number, (s, e) in enumerate(windows, 1) if s <= start < e])
-            for start, end in pairwise(cuts)
-        ]
-
-    def to_dict(self) -> dict[str, Any]:
-        return self.prediction.to_dict() | {
-            "reader": self.reader and self.reader.to_dict(),
-            "text": self.text,
-            "windows": self.windows,
-            "character_windows": self.character_windows,
-        }

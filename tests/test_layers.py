@@ -9,7 +9,7 @@ LAYERS = [
     ["runtime"],
     ["serving"],
     ["data"],
-    ["calib"],
+    ["calib", "pages"],
     ["evaluation", "profiling"],
     ["models"],
     ["training", "export"],

@@ -1,21 +1,16 @@
 """`predict`: one result for each record of a file or stream, in flat memory."""
 
 from collections.abc import Iterator, Sequence
-from itertools import starmap
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from toolkit import data
 from toolkit.data.examples import columns_of
 from toolkit.data.outputs import check_output, has_results
-from toolkit.data.results import row_type
+from toolkit.data.results import result_columns
 from toolkit.data.source import STANDARD_INPUT, Place
-from toolkit.runtime import Classifier, InputError, Prediction, inputs
+from toolkit.runtime import Classifier, InputError, inputs
 from toolkit.runtime.core.kernel import text_sizes
-from toolkit.runtime.prediction import probabilities_of
 from toolkit.runtime.progress import Progress
 from toolkit.runtime.question import Item
 
@@ -27,25 +22,6 @@ class Outcome(NamedTuple):
     refused: int
 
 
-def _scores(predictions: Sequence[Prediction], top_k: int | None) -> list[Any]:
-    label_sets = set(map(attrgetter("classes"), predictions))  # each cloze question has its own
-    if len(label_sets) != 1:
-        return [dict(prediction.top(top_k)) if top_k else prediction.scores for prediction in predictions]
-    classes, probabilities = label_sets.pop(), probabilities_of(predictions)
-    if not top_k:
-        return list(starmap(row_type(classes), probabilities.tolist()))
-    best = np.argsort(-probabilities, axis=1, kind="stable")[:, :top_k]
-    names, values = np.array(classes, object)[best], np.take_along_axis(probabilities, best, axis=1)
-    return list(map(dict, map(zip, names.tolist(), values.tolist())))
-
-
-def _columns(predictions: Sequence[Prediction], top_k: int | None) -> dict[str, list[Any]]:
-    return {
-        name: _scores(predictions, top_k) if name == "scores" else list(map(attrgetter(name), predictions))
-        for name in Prediction.FIELDS
-    }
-
-
 def _with_refusals(
     classifier: Classifier, items: Sequence[Item], errors: dict[int, str], stage: str, top_k: int | None
 ) -> dict[str, list[Any]]:
@@ -54,7 +30,7 @@ def _with_refusals(
             inputs.size_of(item, classifier.bundle.manifest.task)
         except InputError as error:
             errors.setdefault(row, str(error))
-    answered = _columns(
+    answered = result_columns(
         classifier.predict_batch([x for row, x in enumerate(items) if row not in errors], stage), top_k
     )
     columns = {}
@@ -114,7 +90,7 @@ def predict_to(
                 if not errors:
                     del columns["error"]
             else:
-                columns = _columns(classifier.predict_batch(items, stage), top_k)
+                columns = result_columns(classifier.predict_batch(items, stage), top_k)
             writer.write(chunk, columns)
             records, refused = records + len(chunk), refused + len(errors)
     return Outcome(records, refused)

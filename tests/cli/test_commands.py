@@ -1,10 +1,9 @@
 import csv
 import json
 import shutil
-from html.parser import HTMLParser
 
 import pytest
-from samples import STORED, python, questions, without
+from samples import STORED, Page, python, questions, text_of, without
 
 from toolkit.data import Dataset, generate_sample, write_csv, write_questions
 from toolkit.runtime import Classifier, inputs
@@ -142,20 +141,6 @@ def test_profile_reports_every_figure(cli, data):
         assert all(batch["split_ms"][part] > 0 for part in ("tokenising", "gate", "cell", "head", "host"))
 
 
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.sources, self.text = set(), [], ""
-        self.feed(path.read_text("utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.sources += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
-
-
 def test_the_report_stands_alone_and_shows_users_text_only_when_asked_and_escaped(cli, tmp_path):
     hostile = "<script>alert(1)</script>"
     write_csv(
@@ -178,7 +163,21 @@ def test_the_report_stands_alone_and_shows_users_text_only_when_asked_and_escape
         assert not page.tags & {"script", "iframe"} and ("mark" in page.tags) == (
             "alert" in page.text
         ) == bool(samples)
-        assert len(page.sources) == 7 and all(source.startswith("data:") for source in page.sources)
+        assert page.sources and all(source.startswith("data:") for source in page.sources)
+
+
+def test_the_report_leads_with_the_answer_and_leaves_out_what_does_not_apply(cli, tmp_path):
+    def text_for(data):
+        write_csv(data, tmp_path / "data.csv")
+        assert cli("profile", BUNDLE, tmp_path / "data.csv", "--report", tmp_path / "r.html").returncode == 0
+        return Page(tmp_path / "r.html").text.rpartition("Profile")[2]
+
+    whole = text_for(Dataset([text_of(300, row) for row in range(120)], SAMPLE.labels))
+    places = [
+        whole.index(part) for part in ("Accuracy", "latency", "size", "Measured on", "Speed", "shuttles")
+    ]
+    assert places == sorted(places)
+    assert "shuttles" not in text_for(Dataset(["invoice", "my parcel"] * 10, ["billing", "delivery"] * 10))
 
 
 def test_sweep_tries_every_pair(cli, data):

@@ -17,6 +17,10 @@ COMMANDS = {
     "out.csv": "predict bundle --input data.csv --output",
     "out.jsonl": "predict bundle --input data.csv --output",
     "out.html": "profile bundle data.csv --batch-size 4 --report",
+    "eval.html": "eval bundle data.csv --report",
+    "errors.csv": "eval bundle data.csv --errors",
+    "changes.csv": "compare bundle bundle data.csv --output",
+    "audit.csv": "audit data.csv --output",
     **{f"out.{kind}": "analyse bundle data.csv --texts 9 --plots" for kind in ("png", "svg", "pdf")},
 }
 
@@ -27,23 +31,31 @@ def work(tmp_path, monkeypatch):
     write_csv(generate_sample(12, seed=7), "data.csv")
 
 
+def writing(name):
+    if name == "audit.csv":
+        pytest.importorskip("torch")
+    return [*COMMANDS[name].split(), name]
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_users_file_needs_force_and_an_earlier_output_does_not(cli, name):
-    command = [*COMMANDS[name].split(), name]
+    command = writing(name)
     Path(name).write_text("text,label\nmade with shuttle-toolkit,mine\n")
     done = cli(*command)
     assert done.returncode == 2 and "add --force" in done.stderr and "mine" in Path(name).read_text()
     assert cli(*command, "--force").returncode == cli(*command).returncode == 0
 
 
-@pytest.mark.parametrize("name", ["out.csv", "out.html", "out.png"])
+@pytest.mark.parametrize(
+    "name", ["out.csv", "out.html", "out.png", "eval.html", "errors.csv", "changes.csv", "audit.csv"]
+)
 @pytest.mark.parametrize(
     "target", ["data.csv", "bundle/manifest.json", "run/weights.safetensors", "bundle.reference.zip"]
 )
 def test_an_input_or_a_models_file_is_never_replaced(cli, name, target):
     before = Path(target).read_bytes()
     Path(name).symlink_to(target)
-    done = cli(*COMMANDS[name].split(), name, "--force")
+    done = cli(*writing(name), "--force")
     assert done.returncode == 2 and "Name another file" in done.stderr and Path(target).read_bytes() == before
 
 

@@ -14,7 +14,7 @@ from samples import Notes, text_of
 from toolkit.data import Dataset, generate_sample, write_csv
 from toolkit.data.splitting import folds
 from toolkit.evaluation import evaluate
-from toolkit.evaluation.metrics import interval
+from toolkit.evaluation.intervals import interval
 from toolkit.export import export
 from toolkit.runtime import Classifier, InputError
 from toolkit.training import regression, train

@@ -2,10 +2,21 @@
 
 import os
 import sys
+from collections.abc import Callable
 
 import typer
 
-from toolkit.cli import analysis, building, devices, predicting, profile
+from toolkit.cli import (
+    analysis,
+    auditing,
+    building,
+    comparing,
+    devices,
+    evaluating,
+    explaining,
+    predicting,
+    profile,
+)
 from toolkit.cli.terminal import printable
 
 app = typer.Typer(
@@ -15,23 +26,26 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    building.demo,
-    building.train,
-    building.export,
-    building.parity,
-    building.calibrate,
-    predicting.predict,
-    predicting.explain,
-    predicting.serve,
-    profile.profile,
-    analysis.sweep,
-    analysis.analyse,
-    devices.build,
-    devices.doctor,
-):
-    app.command()(command)
-app.command("eval")(analysis.evaluate)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": building.demo,
+    "audit": auditing.audit,
+    "train": building.train,
+    "export": building.export,
+    "eval": evaluating.evaluate,
+    "calibrate": building.calibrate,
+    "compare": comparing.compare,
+    "predict": predicting.predict,
+    "explain": explaining.explain,
+    "serve": predicting.serve,
+    "parity": building.parity,
+    "profile": profile.profile,
+    "doctor": devices.doctor,
+    "build": devices.build,
+    "sweep": analysis.sweep,
+    "analyse": analysis.analyse,
+}
+for name, command in _COMMANDS.items():
+    app.command(name)(command)
 
 
 def _fail(message: str, status: int) -> None:

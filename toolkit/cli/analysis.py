@@ -1,4 +1,4 @@
-"""The commands that measure a bundle against labelled data."""
+"""The commands that study how the reader moves: `sweep` and `analyse`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,85 +10,8 @@ from toolkit.cli import terminal
 from toolkit.cli.terminal import say, shares, show, table
 
 if TYPE_CHECKING:
-    from toolkit.evaluation import EvalReport
-    from toolkit.evaluation.metrics import ClassFigures
     from toolkit.profiling.analysis import Analysis
     from toolkit.profiling.sweep import SweepReport
-
-
-def with_interval(accuracy: float, interval: tuple[float, float], digits: int = 1) -> str:
-    return f"{accuracy:.{digits}%} (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
-
-
-def describe_skew(per_class: "dict[str, ClassFigures]") -> None:
-    """Accuracy hides what happens to rare classes, so this goes first."""
-    from toolkit.evaluation.metrics import macro_f1, worst_classes
-
-    worst = (
-        f"{label!r} {x.f1:.2f} (precision {x.precision:.2f}, recall {x.recall:.2f}, {x.rows:,} rows)"
-        for label, x in worst_classes(per_class).items()
-    )
-    say(f"Macro F1 {macro_f1(per_class):.3f}, with skewed classes. Lowest F1: {'; '.join(worst) or 'none'}.")
-
-
-def _describe_evaluation(report: "EvalReport") -> None:
-    if report.skewed:
-        describe_skew(report.per_class)
-    accuracy = with_interval(report.accuracy, report.accuracy_interval, 2)
-    say(f"Accuracy {accuracy} on {report.rows:,} rows ({report.stage}, backend {report.backend}).")
-    if report.multi_label:
-        say(f"That counts exact matches of all a text's labels. Micro F1 {report.micro_f1:.3f}.")
-    reasons = ", ".join(f"{reason} {rows:,}" for reason, rows in report.abstained.items())
-    precision = "no label was given" if report.precision is None else f"precision {report.precision:.2%}"
-    say(f"Coverage {report.coverage:.2%}, and {precision}." + f" Abstained: {reasons}." * bool(reasons))
-    say(f"Answered by: {shares(report.stage_share)}. Tokens read: {report.read_fraction:.1%}.")
-    say(f"Calibration error {report.calibration_error:.3f}.")
-    if report.macro_f1 is not None:
-        say("" if report.skewed else f"Macro F1 {report.macro_f1:.3f}.\n")
-        rows = [
-            (label, f"{c.rows:,}", *(f"{x:.3f}" for x in (c.precision, c.recall, c.f1)))
-            for label, c in report.per_class.items()
-        ]
-        table(("Class", "Rows", "Precision", "Recall", "F1"), rows)
-    if report.unknown_labels:
-        listed = ", ".join(f"{label!r} ({rows:,} rows)" for label, rows in report.unknown_labels.items())
-        say(f"\nLabels that the model never saw, counted as wrong: {listed}.")
-    if report.training_rows is None:
-        say("\nThe bundle's reference is not beside it, so rows that it was trained on are not counted.")
-    elif report.training_rows:
-        say(f"\nThe model was trained on {report.training_rows:,} of these rows, which flatters it.")
-
-
-def evaluate(
-    bundle: o.BundlePath,
-    data: o.Data,
-    stage: o.Stage = "cascade",
-    R: o.Window = None,
-    N: o.Shuttles = None,
-    backend: o.Backend = None,
-    threads: o.Threads = 1,
-    encoding: o.Encoding = None,
-    no_header: o.NoHeader = False,
-    text_columns: o.TextColumns = None,
-    label_column: o.LabelColumn = None,
-    label_separator: o.LabelSeparator = None,
-    as_json: o.AsJson = False,
-) -> None:
-    """Measure accuracy, overall and for each class."""
-    from toolkit import evaluation
-    from toolkit.data import DataFile
-    from toolkit.runtime import Classifier
-
-    with Classifier.load(bundle, backend, threads, R=R, N=N) as classifier:
-        report = evaluation.evaluate(
-            classifier,
-            DataFile(data, encoding, no_header, label_separator),
-            stage=stage,
-            text_columns=text_columns or (),
-            label_column=label_column,
-            progress=terminal.progress(),
-        )
-    show(report, as_json, _describe_evaluation)
 
 
 def _describe_sweep(report: "SweepReport") -> None:

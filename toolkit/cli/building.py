@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from toolkit.cli import options as o
 from toolkit.cli import terminal
-from toolkit.cli.analysis import describe_skew, with_interval
+from toolkit.cli.evaluating import describe_skew, with_interval
 from toolkit.cli.terminal import say, shares, show
 
 if TYPE_CHECKING:
@@ -296,7 +296,7 @@ def calibrate(
 
 
 def _describe_demo(report: "DemoReport") -> None:
-    from toolkit.cli.predicting import describe_explanation
+    from toolkit.cli.explaining import describe_explanation
     from toolkit.cli.profile import describe_profile
 
     say(

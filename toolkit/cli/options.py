@@ -35,5 +35,9 @@ LabelSeparator = Annotated[
 ]
 Window = Annotated[int | None, Option("-R", help="Units read between shuttles.")]
 Shuttles = Annotated[int | None, Option("-N", help="Shuttles allowed in a text.")]
+Report = Annotated[Path | None, Option(help="Also write a report, as one self-contained HTML page.")]
+Samples = Annotated[
+    int, Option(min=0, max=100, help="Texts to show in the report, which then holds your data.")
+]
 BatchSize = Annotated[int, Option(min=1, help="The batch size at which latency is measured.")]
 Texts = Annotated[int, Option(min=1, help="The most rows to use, drawn at random.")]

@@ -2,19 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from toolkit.cli import options as o
 from toolkit.cli import terminal
-from toolkit.cli.terminal import printable, say
-
-if TYPE_CHECKING:
-    from toolkit.runtime import Explanation, Question
-
-_READ, _PLAIN = "\x1b[1;33m", "\x1b[0m"
+from toolkit.cli.terminal import say
 
 
 def predict(
@@ -66,66 +60,6 @@ def predict(
         raise InputError(
             f"{outcome.refused:,} of {outcome.records:,} records were refused; each has an error field."
         )
-
-
-def _marked(found: "Explanation", colour: bool) -> str:
-    """The text with `[1 ... 1]` around each window."""
-    parts: list[str] = []
-    before: list[int] = []
-    for text, numbers in [*found.stretches(), ("", [])]:
-        parts += [f" {number}]" for number in reversed(before) if number not in numbers]
-        parts += [f"[{number} " for number in numbers if number not in before]
-        parts.append(f"{_READ}{printable(text)}{_PLAIN}" if colour and numbers else printable(text))
-        before = numbers
-    return "".join(parts)
-
-
-def describe_explanation(found: "Explanation") -> None:
-    answer, reader = found.prediction, found.reader
-    say(f"{answer.verdict()}, answered by the {answer.stage}.")
-    if reader is None:
-        say("This bundle has no reader, so there are no windows to show.")
-        return
-    verb = "would read" if answer.stage == "gate" else "read"
-    spans = ", ".join(f"{start}-{end - 1}" for start, end in found.windows) or "none"
-    say(f"The reader {verb} tokens {spans} of {reader.tokens_total}; alone, it gives: {reader.verdict()}.")
-    say(_marked(found, colour=sys.stdout.isatty()), checked=True)
-
-
-def _question_in(file: str, number: int) -> "Question":
-    from toolkit.data import read_questions
-
-    questions = read_questions(file)
-    if number > len(questions):
-        raise typer.BadParameter(f"{file} has {len(questions):,} questions", param_hint="--question")
-    return questions[number - 1]
-
-
-def explain(
-    bundle: o.BundlePath,
-    text: Annotated[str, Argument(metavar="TEXT", help="For a cloze model, a file of questions.")],
-    question: Annotated[int, Option(min=1, help="Which question of that file.")] = 1,
-    R: o.Window = None,
-    N: o.Shuttles = None,
-    backend: o.Backend = None,
-    threads: o.Threads = 1,
-    as_json: o.AsJson = False,
-) -> None:
-    """Show a text with the windows that the reader reads, numbered in order."""
-    from toolkit.runtime import Classifier
-
-    with Classifier.load(bundle, backend, threads, R=R, N=N) as classifier:
-        asked = _question_in(text, question) if classifier.bundle.manifest.task == "cloze" else None
-        found = classifier.explain(asked or text)
-    if as_json:
-        terminal.write_json(found.to_dict() | {"backend": classifier.backend.name})
-        return
-    if asked:
-        say(
-            f"Query: {asked.query}\nCandidates: {' | '.join(asked.candidates)}\nAnswer: {asked.answer or 'not given'}\n"
-        )
-    describe_explanation(found)
-    say(f"(backend {classifier.backend.name})")
 
 
 def serve(

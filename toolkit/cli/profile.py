@@ -1,7 +1,6 @@
 """The `profile` command."""
 
 from dataclasses import astuple
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -91,11 +90,9 @@ def profile(
     batch_sizes: Annotated[
         list[int] | None, Option("--batch-size", help="Repeat it. The default is 1 and 64.")
     ] = None,
-    report: Annotated[Path | None, Option(help="Also write one self-contained HTML page.")] = None,
+    report: o.Report = None,
     force: o.Overwrite = False,
-    samples: Annotated[
-        int, Option(min=0, max=100, help="Texts to show in the page. It then holds your data.")
-    ] = 0,
+    samples: o.Samples = 0,
     stage: o.Stage = "cascade",
     texts: o.Texts = 2000,
     backend: Annotated[

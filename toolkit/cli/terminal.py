@@ -41,6 +41,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1
         )
 
 
+def labels(names: Sequence[str]) -> str:
+    return ", ".join(names) or "(no label)"
+
+
 def shares(parts: dict[str, float]) -> str:
     return ", ".join(f"{name} {share:.1%}" for name, share in parts.items())
 

@@ -142,6 +142,11 @@ class Examples:
 Source = Place | data.Dataset | Sequence[Question] | Examples
 
 
+def file_of(source: Source) -> Place | None:
+    """Which no output may replace."""
+    return source if isinstance(source, Place) else getattr(source, "source", None)
+
+
 class _Trained(Protocol):
     """A manifest, or anything else that knows its task and the columns that it was trained on."""
 

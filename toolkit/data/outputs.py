@@ -24,12 +24,18 @@ _TAGGED = re.compile(
 )
 
 
-def has_results(path: Path) -> bool:
-    """Whether the first line has the result columns of `predict`."""
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        line = file.readline(_LOOKED_AT_BYTES)
-    names = json_objects([line])[0][0] or re.split("[,\t]", line.strip())
-    return set(_RESULT_COLUMNS) <= set(names)
+def has_columns(wanted: Iterable[str]) -> Callable[[Path], bool]:
+    """A test of whether a table's first line names all of these."""
+
+    def has(path: Path) -> bool:
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            line = file.readline(_LOOKED_AT_BYTES)
+        return set(wanted) <= set(json_objects([line])[0][0] or re.split("[,\t]", line.strip()))
+
+    return has
+
+
+has_results = has_columns(_RESULT_COLUMNS)  # of `predict`
 
 
 def has_generator_tag(path: Path) -> bool:

@@ -7,10 +7,13 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import starmap
+from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any
 
 import msgspec
+import numpy as np
 
 from toolkit.data.columns import listing
 from toolkit.data.dataset import Dataset
@@ -19,6 +22,7 @@ from toolkit.data.reading import Chunk
 from toolkit.data.source import STANDARD_INPUT
 from toolkit.runtime.bundle.atomic import atomic_file
 from toolkit.runtime.errors import InputError
+from toolkit.runtime.prediction import Prediction, probabilities_of
 
 _UNWRITTEN_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", ".gz")
 _FORMULA = re.compile(r"(?![-+]?\d+(\.\d+)?([eE][-+]?\d+)?\Z)(\s*[-+=@]|[\t\r])")
@@ -52,6 +56,26 @@ def row_type(names: tuple[str, ...]) -> Callable[..., object]:
         return lambda *values: dict(zip(names, values, strict=True))
 
 
+def _scores(predictions: Sequence[Prediction], top_k: int | None) -> list[Any]:
+    label_sets = set(map(attrgetter("classes"), predictions))  # each cloze question has its own
+    if len(label_sets) != 1:
+        return [dict(prediction.top(top_k)) if top_k else prediction.scores for prediction in predictions]
+    classes, probabilities = label_sets.pop(), probabilities_of(predictions)
+    if not top_k:
+        return list(starmap(row_type(classes), probabilities.tolist()))
+    best = np.argsort(-probabilities, axis=1, kind="stable")[:, :top_k]
+    names, values = np.array(classes, object)[best], np.take_along_axis(probabilities, best, axis=1)
+    return list(map(dict, map(zip, names.tolist(), values.tolist())))
+
+
+def result_columns(predictions: Sequence[Prediction], top_k: int | None) -> dict[str, list[Any]]:
+    """`top_k` keeps only the best scores."""
+    return {
+        name: _scores(predictions, top_k) if name == "scores" else list(map(attrgetter(name), predictions))
+        for name in Prediction.FIELDS
+    }
+
+
 def _spreadsheet_cell(value: object) -> object:
     if isinstance(value, str):
         return f"'{value}" if _FORMULA.match(value) else value
@@ -75,20 +99,22 @@ class ResultWriter:
         self._separator = separator
         self._header: list[str] = []
 
-    def write(self, chunk: Chunk, results: Mapping[str, Sequence[Any]]) -> None:
-        """Write one line for each record. `results` holds columns as long as the chunk."""
+    def write(self, chunk: Chunk, results: Mapping[str, Sequence[Any]], may_fail: bool = True) -> None:
+        """One line for each record. `results` holds columns as long as the chunk. If later records `may_fail`,
+        a table gets an `error` column.
+        """
         columns = _side_by_side(chunk, results)
         if self._separator:
-            self._stream.write(self._table(columns, len(chunk), self._separator).encode())
+            self._stream.write(self._table(columns, len(chunk), self._separator, may_fail).encode())
         else:
             self._stream.write(_json.encode_lines(map(row_type(tuple(columns)), *columns.values())))
         self._stream.flush()
 
-    def _table(self, columns: dict[str, Sequence[Any]], rows: int, separator: str) -> str:
+    def _table(self, columns: dict[str, Sequence[Any]], rows: int, separator: str, may_fail: bool) -> str:
         text = io.StringIO()
         writer = csv.writer(text, delimiter=separator)
         if not self._header:
-            self._header = list(dict.fromkeys([*columns, "error"]))
+            self._header = list(dict.fromkeys([*columns, *["error"] * may_fail]))
             text.write("\ufeff")  # without it, Excel reads UTF-8 as the local code page
             writer.writerow(map(_spreadsheet_cell, self._header))
         if late := [name for name in columns if name not in self._header]:
@@ -100,6 +126,11 @@ class ResultWriter:
         return text.getvalue()
 
 
+def check_results_name(path: str | Path) -> None:
+    if (suffix := Path(path).suffix.lower()) in _UNWRITTEN_SUFFIXES:
+        raise InputError(f"Results cannot be written as {suffix}. Name a .jsonl, .csv or .tsv file.")
+
+
 @contextmanager
 def open_results(path: str | Path | None) -> Iterator[ResultWriter]:
     """Write to standard output, or to a file that takes the place of `path` once all is written."""
@@ -107,11 +138,15 @@ def open_results(path: str | Path | None) -> Iterator[ResultWriter]:
         sys.stdout.flush()
         yield ResultWriter(sys.stdout.buffer, None)
         return
-    suffix = Path(path).suffix.lower()
-    if suffix in _UNWRITTEN_SUFFIXES:
-        raise InputError(f"Results cannot be written as {suffix}. Name a .jsonl, .csv or .tsv file.")
+    check_results_name(path)
     with atomic_file(path) as draft, draft.open("wb") as stream:
-        yield ResultWriter(stream, SEPARATOR_BY_SUFFIX.get(suffix))
+        yield ResultWriter(stream, SEPARATOR_BY_SUFFIX.get(Path(path).suffix.lower()))
+
+
+def write_table(path: str | Path, columns: Mapping[str, Sequence[Any]]) -> None:
+    """All at once. It may have no rows."""
+    with open_results(path) as writer:
+        writer.write(Chunk([""] * len(next(iter(columns.values())))), columns, may_fail=False)
 
 
 def write_csv(data: Dataset, path: str | Path) -> None:

@@ -5,7 +5,8 @@ from toolkit.runtime.errors import needs_extra
 with needs_extra("tools"):
     import scipy  # noqa: F401
 
-from toolkit.evaluation.metrics import EvalReport, evaluate
+from toolkit.evaluation.evaluating import evaluate
+from toolkit.evaluation.metrics import EvalReport
 from toolkit.evaluation.parity import ParityReport, compare
 from toolkit.evaluation.reference import Reference
 

@@ -1,16 +1,14 @@
-"""`eval`: accuracy, by class and by stage."""
+"""Figures that compare answers with true labels."""
 
-import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, product
 
 import numpy as np
+from scipy import sparse
 
-from toolkit.data.examples import Source, read_examples
-from toolkit.data.seen import were_seen
-from toolkit.data.source import LabelColumn
+from toolkit.evaluation.intervals import Interval, bootstrap, f1_interval, interval
 from toolkit.runtime import Classifier, Prediction
 from toolkit.runtime.progress import Progress
 from toolkit.runtime.question import Item
@@ -18,8 +16,9 @@ from toolkit.runtime.question import Item
 _CALIBRATION_BINS = 10
 _STEP_ROWS = 4096
 _WORST_CLASSES = 3
-_Z_95 = 1.959964
 _SKEW = 3  # a class is rare if another has over so many times its rows
+
+LabelSets = Sequence[Collection[str]]  # one for each row
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,18 @@ class ClassFigures:
     precision: float
     recall: float
     f1: float
+    precision_interval: Interval
+    recall_interval: Interval
+    f1_interval: Interval
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """With several labels a text, a label that was missed beside one that was wrongly given. Either may be None."""
+
+    label: str | None
+    predicted: str | None
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -45,33 +56,32 @@ class EvalReport:
     stage: str
     rows: int
     multi_label: bool
-    accuracy: (
-        float  # of the likeliest label, even where the model abstains; with several labels, of exact matches
-    )
-    accuracy_interval: tuple[float, float]  # at 95%
+    # Of the likeliest label, even where the model abstains; with several labels, of exact matches.
+    accuracy: float
+    accuracy_interval: Interval  # at 95%, as all are
     macro_f1: float | None  # None for cloze
+    macro_f1_interval: Interval | None
     micro_f1: float
+    micro_f1_interval: Interval
     coverage: float  # the share of the rows on which the model does not abstain
+    coverage_interval: Interval
     precision: float | None  # of the labels given; None if there are none
+    precision_interval: Interval | None
     abstained: dict[str, int]  # rows, by reason
     skewed: bool  # whether these rows, or those that the model was trained on, have a rare class
     calibration_error: float
+    calibration_error_interval: Interval
+    reliability: list[ConfidenceBin]
     read_fraction: float
     stage_share: dict[str, float]
     per_class: dict[str, ClassFigures]
+    confusions: list[Confusion]  # the commonest first
     unknown_labels: dict[str, int]  # labels that the model never saw; their rows count as wrong
     training_rows: int | None  # rows that it was trained on, which flatter it; None without the reference
 
 
 def is_skewed(counts: Sequence[float] | np.ndarray) -> bool:
     return len(counts) > 0 and bool(max(counts) > _SKEW * min(counts))
-
-
-def interval(share: float, rows: int) -> tuple[float, float]:
-    """Wilson's, at 95%."""
-    slack = _Z_95**2 / rows
-    centre, reach = share + slack / 2, math.sqrt(slack * share * (1 - share) + slack**2 / 4)
-    return max((centre - reach) / (1 + slack), 0.0), min((centre + reach) / (1 + slack), 1.0)
 
 
 def macro_f1(per_class: dict[str, ClassFigures]) -> float | None:
@@ -84,10 +94,25 @@ def worst_classes(per_class: dict[str, ClassFigures]) -> dict[str, ClassFigures]
     return dict(ranked[:-1][:_WORST_CLASSES])
 
 
+def _bin_of(confidence: np.ndarray) -> np.ndarray:
+    return np.minimum(confidence * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> tuple[float, Interval]:
+    """The expected calibration error: the mean gap between confidence and accuracy over the bins."""
+    kinds, size = 2 * _bin_of(confidence) + right, 2 * _CALIBRATION_BINS
+    counts = np.bincount(kinds, minlength=size)
+    gaps = np.bincount(kinds, right - confidence, size) / np.maximum(counts, 1)
+
+    def error(counts: np.ndarray) -> float:
+        return float(np.abs((counts * gaps).reshape(-1, 2).sum(axis=1)).sum() / len(right))
+
+    return error(counts), bootstrap(error, counts)
+
+
 def confidence_bins(confidence: np.ndarray, right: np.ndarray) -> list[ConfidenceBin]:
     """The bins, of equal width, that have any rows."""
-    places = np.minimum(confidence * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
-    bins = []
+    places, bins = _bin_of(confidence), []
     for place in np.unique(places).tolist():
         inside = places == place
         edges = (place / _CALIBRATION_BINS, (place + 1) / _CALIBRATION_BINS)
@@ -115,71 +140,78 @@ def predict_all(
     return [p for start in starts for p in classifier.predict_batch(items[start : start + _STEP_ROWS], stage)]
 
 
-def class_figures(
-    classes: Sequence[str], truth: Sequence[Collection[str]], found: Sequence[Collection[str]]
-) -> dict[str, ClassFigures]:
+def answers_in(predictions: Sequence[Prediction], multi_label: bool) -> list[tuple[str, ...]]:
+    """What accuracy and F1 judge: the labels given, or else the likeliest label even where the model abstains."""
+    return [p.labels if multi_label else (p.label,) for p in predictions]
+
+
+def _figures(right: int, wanted: int, given: int) -> ClassFigures:
+    precision, recall = right / max(given, 1), right / max(wanted, 1)
+    bounds = (
+        interval(precision, given),
+        interval(recall, wanted),
+        f1_interval(right, wanted + given - 2 * right),
+    )
+    return ClassFigures(wanted, precision, recall, 2 * right / (wanted + given), *bounds)
+
+
+def class_figures(classes: Sequence[str], truth: LabelSets, found: LabelSets) -> dict[str, ClassFigures]:
     wanted, given = Counter(chain.from_iterable(truth)), Counter(chain.from_iterable(found))
-    hits = Counter(
+    right = Counter(
         label for own, answer in zip(truth, found, strict=True) for label in own if label in answer
     )
     return {
-        label: ClassFigures(
-            wanted[label],
-            hits[label] / max(given[label], 1),
-            hits[label] / max(wanted[label], 1),
-            2 * hits[label] / (wanted[label] + given[label]),
-        )
+        label: _figures(right[label], wanted[label], given[label])
         for label in classes
         if wanted[label] or given[label]
     }
 
 
-def _hits(truth: Sequence[Collection[str]], found: Sequence[Collection[str]]) -> int:
+def hits(truth: LabelSets, found: LabelSets) -> int:
     return sum(label in answer for own, answer in zip(truth, found, strict=True) for label in own)
 
 
-def micro_f1(truth: Sequence[Collection[str]], found: Sequence[Collection[str]]) -> float:
-    return 2 * _hits(truth, found) / max(sum(map(len, chain(truth, found))), 1)
+def micro_f1(truth: LabelSets, found: LabelSets) -> float:
+    return 2 * hits(truth, found) / max(sum(map(len, chain(truth, found))), 1)
 
 
-def evaluate(
-    classifier: Classifier,
-    data: Source,
-    *,
-    stage: str = "cascade",
-    text_columns: Sequence[str] = (),
-    label_column: LabelColumn = None,
-    progress: Progress | None = None,
-) -> EvalReport:
-    """Score the cascade, or one stage, on labelled rows."""
-    classifier.predict_batch([], stage)  # an unknown stage is told before the data is read
-    manifest = classifier.bundle.manifest
-    examples = read_examples(data, manifest, text_columns, label_column, progress=progress)
-    predictions = predict_all(classifier, examples.items, stage, progress)
-    truth, given, right = examples.label_sets(), [p.labels for p in predictions], examples.right(predictions)
-    found = given if manifest.multi_label else [(p.label,) for p in predictions]
-    likeliest_right = np.array([p.label in own for p, own in zip(predictions, truth, strict=True)])
-    bins = confidence_bins(np.array([p.confidence for p in predictions]), likeliest_right)
-    reasons, labels_given = Counter(str(p.reason) for p in predictions if p.reason), sum(map(len, given))
-    unknown, seen = examples.unknown_labels(classifier.labels), were_seen(examples, classifier)
-    per_class = class_figures([*classifier.labels, *unknown], truth, found)
-    return EvalReport(
-        backend=classifier.backend.name,
-        stage=stage,
-        rows=len(examples),
-        multi_label=manifest.multi_label,
-        accuracy=float(right.mean()),
-        accuracy_interval=interval(float(right.mean()), len(right)),
-        macro_f1=macro_f1(per_class),
-        micro_f1=micro_f1(truth, found),
-        coverage=1 - reasons.total() / len(examples),
-        precision=_hits(truth, given) / labels_given if labels_given else None,
-        abstained=dict(reasons),
-        skewed=is_skewed([x.rows for x in per_class.values() if x.rows]) or is_skewed(manifest.class_shares),
-        calibration_error=sum(b.rows * abs(b.accuracy - b.confidence) for b in bins) / len(right),
-        read_fraction=read_fraction(predictions),
-        stage_share=stage_share(classifier, predictions),
-        per_class=per_class,
-        unknown_labels={label: per_class[label].rows for label in unknown},
-        training_rows=None if seen is None else int(seen.sum()),
+def _kinds(truth: LabelSets, found: LabelSets) -> Counter[tuple[frozenset[str], frozenset[str]]]:
+    """Rows counted by their true labels and their answer."""
+    return Counter(zip(map(frozenset, truth), map(frozenset, found), strict=True))
+
+
+def f1_intervals(truth: LabelSets, found: LabelSets) -> tuple[Interval, Interval]:
+    """Of macro F1 and of micro F1."""
+    kinds = _kinds(truth, found)
+    places = {label: place for place, label in enumerate(sorted({*chain(*truth, *found)}))}
+    cells = [
+        (places[label], kind, label in own and label in answer)
+        for kind, (own, answer) in enumerate(kinds)
+        for label in chain(own, answer)
+    ]
+    label_of, kind_of, is_hit = np.array(cells).T
+    mentions, right = (
+        sparse.csr_matrix((values, (label_of, kind_of)), (len(places), len(kinds)))
+        for values in (np.ones_like(is_hit), is_hit)
     )
+
+    def macro(counts: np.ndarray) -> float:
+        totals = mentions @ counts
+        return float((right @ counts / np.maximum(totals, 1)).sum() / max(np.count_nonzero(totals), 1))
+
+    def micro(counts: np.ndarray) -> float:
+        return float((right @ counts).sum() / max((mentions @ counts).sum(), 1))
+
+    counts = np.array([*kinds.values()])
+    return bootstrap(macro, counts), bootstrap(micro, counts)
+
+
+def confusions(truth: LabelSets, found: LabelSets) -> list[Confusion]:
+    counts: Counter[tuple[str | None, str | None]] = Counter()
+    for (own, answer), rows in _kinds(truth, found).items():
+        if own != answer:
+            for pair in product(own - answer or {None}, answer - own or {None}):
+                counts[pair] += rows
+    return [
+        Confusion(*pair, counts[pair]) for pair in sorted(counts, key=lambda pair: (-counts[pair], str(pair)))
+    ]

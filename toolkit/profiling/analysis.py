@@ -45,6 +45,7 @@ def hidden_layers(classifier: Classifier, examples: Examples) -> dict[str, np.nd
 
 
 def _draw(path: Path, classifier: Classifier, examples: Examples, analysis: Analysis) -> None:
+    from toolkit.pages.charts import sheet
     from toolkit.profiling import plots
 
     panels = plots.panels_for(analysis.routing, analysis.shuttles)
@@ -58,7 +59,7 @@ def _draw(path: Path, classifier: Classifier, examples: Examples, analysis: Anal
         ]
     kind = path.suffix[1:].lower()
     with atomic_file(path) as draft:
-        plots.sheet(panels).savefig(draft, format=kind, metadata={_TAG_FIELDS[kind]: GENERATOR})
+        sheet(panels).savefig(draft, format=kind, metadata={_TAG_FIELDS[kind]: GENERATOR})
 
 
 def analyse(

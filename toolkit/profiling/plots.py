@@ -1,12 +1,9 @@
 """The plots, each a function that draws on one set of axes. No user's text reaches them."""
 
-import io
-import math
-from collections.abc import Callable, Sequence
-
 import numpy as np
 
 from toolkit.evaluation.shuttles import ShuttleAnalysis
+from toolkit.pages.charts import Panel
 from toolkit.profiling.coverage import CoverageAnalysis
 from toolkit.profiling.profile import ProfileReport
 from toolkit.profiling.routing import OUTCOMES, RoutingAnalysis
@@ -14,13 +11,18 @@ from toolkit.runtime.errors import needs_extra
 
 with needs_extra("tools"):
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import MaxNLocator, PercentFormatter
-
-Panel = Callable[[Axes], None]
+    from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 _OUTCOME_COLOURS = ("#b8c4cc", "#0072b2", "#e69f00", "#c0392b")
-_PANEL_INCHES = (5.2, 3.4)
+
+
+def _logarithmic(axes: Axes) -> None:
+    """The x axis, with plain numbers."""
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    axes.xaxis.set_major_locator(LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:,g}")
+    axes.xaxis.set_minor_formatter(NullFormatter())
 
 
 def frontier(routing: RoutingAnalysis) -> Panel:
@@ -28,9 +30,8 @@ def frontier(routing: RoutingAnalysis) -> Panel:
         points, chosen = routing.frontier, routing.operating_point
         axes.plot([p.latency_ms * 1000 for p in points], [p.accuracy for p in points], label="all thresholds")
         axes.plot(chosen.latency_ms * 1000, chosen.accuracy, "o", color="#c0392b", label="this bundle")
-        axes.set(
-            title="Accuracy against latency", xlabel=f"µs a text, batch {routing.batch_size}", xscale="log"
-        )
+        axes.set(title="Accuracy against latency", xlabel=f"µs a text, batch {routing.batch_size}")
+        _logarithmic(axes)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 
     return draw
@@ -72,10 +73,10 @@ def confidence(routing: RoutingAnalysis) -> Panel:
 def distances(moves: ShuttleAnalysis) -> Panel:
     def draw(axes: Axes) -> None:
         axes.bar(range(1, len(moves.distance_by_shuttle) + 1), moves.distance_by_shuttle)
-        title = (
-            f"Shuttles: {moves.backward_ratio:.0%} backward, {moves.total_distance:.0f} {moves.unit}s a text"
+        title = f"The reader's jumps: {moves.backward_ratio:.0%} go backward"
+        axes.set(
+            title=title, xlabel="first jump, second, and so on", ylabel=f"mean distance in {moves.unit}s"
         )
-        axes.set(title=title, xlabel="i-th shuttle", ylabel=f"mean distance in {moves.unit}s")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
     return draw
@@ -85,7 +86,8 @@ def latencies(timed: ProfileReport) -> Panel:
     def draw(axes: Axes) -> None:
         for batch in timed.batches:
             axes.plot(batch.percentiles_ms, np.arange(1, 101) / 100, label=f"batch {batch.batch_size}")
-        axes.set(title="Latency of a call", xlabel="ms", xscale="log", ylabel="calls at least this fast")
+        axes.set(title="Latency of a call", xlabel="ms", ylabel="calls at least this fast")
+        _logarithmic(axes)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 
     return draw
@@ -98,7 +100,7 @@ def time_by_part(timed: ProfileReport) -> Panel:
             widths = np.array([batch.split_ms.get(part, 0) * 1000 for batch in timed.batches])
             axes.barh(names, widths, left=left, label=part)
             left += widths
-        axes.set(title="Time by stage, on the Python loop", xlabel="µs a text")
+        axes.set(title="Where the time goes", xlabel="µs a text")
 
     return draw
 
@@ -121,25 +123,3 @@ def hidden_map(name: str, layer: np.ndarray, outcomes: np.ndarray) -> Panel:
 def panels_for(routing: RoutingAnalysis | None, moves: ShuttleAnalysis | None) -> list[Panel]:
     panels = [frontier(routing), strategies(routing), confidence(routing)] if routing else []
     return panels + ([distances(moves)] if moves else [])
-
-
-def sheet(panels: Sequence[Panel]) -> Figure:
-    columns = min(len(panels), 2)
-    rows = math.ceil(len(panels) / columns)
-    figure = Figure((_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows), layout="constrained")
-    for place, draw in enumerate(panels, 1):
-        axes = figure.add_subplot(rows, columns, place)
-        draw(axes)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.title.set_fontsize(11)
-        if axes.get_legend_handles_labels()[0]:
-            axes.legend(fontsize=8)
-    return figure
-
-
-def as_svg(panel: Panel) -> bytes:
-    buffer = io.BytesIO()
-    sheet([panel]).savefig(
-        buffer, format="svg", metadata={"Creator": None, "Date": None, "Format": None, "Type": None}
-    )
-    return buffer.getvalue()

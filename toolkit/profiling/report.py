@@ -1,119 +1,120 @@
-"""`profile --report`: one HTML page that needs no other file, runs no script and escapes every user's text."""
+"""`profile --report`: accuracy, latency and size on one page, for a reader who has not seen the papers."""
 
-import base64
-from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import pairwise
 from pathlib import Path
 
 from toolkit.data.examples import Examples
-from toolkit.data.outputs import GENERATOR_TAG, check_output, has_generator_tag
+from toolkit.data.outputs import check_output, has_generator_tag
+from toolkit.evaluation.intervals import interval
+from toolkit.pages import markup
+from toolkit.pages.markup import heading, paragraph, table
 from toolkit.profiling import plots
 from toolkit.profiling.analysis import Analysis, analyse
 from toolkit.profiling.profile import ProfileReport, sample_of
 from toolkit.runtime import Classifier, Explanation
-from toolkit.runtime.bundle.atomic import atomic_file
 from toolkit.runtime.core import NOT_COMPILED
 
 _ANALYSED_TEXTS = 5000
 _UNREAD_CHARACTERS = 600  # a longer unread stretch is shown by its two ends
-_HEAD = (
-    f'<!doctype html><html lang="en"><meta charset="utf-8">{GENERATOR_TAG}'
-    + """
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<title>shuttle-toolkit profile</title>
-<style>
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2730; background: #fff; max-width: 66rem; margin: 2rem auto;
-  padding: 0 1rem }
-h2 { margin-top: 2rem; border-bottom: 1px solid #d5dde2 }
-.figures { display: flex; flex-wrap: wrap; gap: .6rem }
-.figures div { background: #f1f5f7; border-radius: 6px; padding: .5rem 1rem; flex: 1 }
-.figures b { display: block; font-size: 1.4rem; white-space: nowrap }
-.plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr)); gap: 1rem }
-.plots img { width: 100% }
-table { border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums }
-th, td { padding: .2rem .9rem; text-align: right; border-bottom: 1px solid #e4eaee }
-.text { white-space: pre-wrap; overflow-wrap: anywhere; color: #66747e; unicode-bidi: plaintext }
-mark { background: #ffe9a8; color: #1c2730 } sup { color: #b0480c; font-weight: 700 }
-svg { width: 100%; height: auto } svg path { fill: none; stroke-width: 1.5 } svg text { font-size: 11px }
-</style>
-"""
-)
+_SELDOM = 0.05  # shuttles a text, below which they are not worth a chart
+_STAGES = {
+    "gate": "The gate is a fast model that sees which words a text has.",
+    "reader": "The reader is an LSTM that takes the words in order.",
+    "teacher": "The teacher is a transformer.",
+}
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    def line(tag: str, cells: Sequence[object]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
-
-    return "<table>" + line("th", header) + "".join(line("td", row) for row in rows) + "</table>"
+def _duration(ms: float) -> str:
+    value, unit = (ms * 1000, "µs") if ms < 1 else (ms, "ms")
+    return f"{value:,.{int(value < 100)}f}\N{NO-BREAK SPACE}{unit}"
 
 
-def _plots(panels: dict[str, plots.Panel]) -> str:
-    sources = {name: base64.b64encode(plots.as_svg(panel)).decode() for name, panel in panels.items()}
-    images = (f'<img alt="{name}" src="data:image/svg+xml;base64,{data}">' for name, data in sources.items())
-    return f'<div class="plots">{"".join(images)}</div>'
-
-
-def _summary(timed: ProfileReport) -> str:
+def _summary(timed: ProfileReport, multi_label: bool) -> str:
     first, fastest = timed.batches[0], max(timed.batches, key=lambda batch: batch.texts_per_second)
-    figures = {} if timed.accuracy is None else {"accuracy": f"{timed.accuracy:.1%}"}
+    figures, call = {}, "one text" if first.batch_size == 1 else f"{first.batch_size:,} texts"
+    if timed.accuracy is not None:
+        low, high = interval(timed.accuracy, timed.texts)
+        name = "Exact matches" if multi_label else "Accuracy"
+        figures[name] = f"{timed.accuracy:.1%}", f"95% interval {low:.1%} to {high:.1%}"
     figures |= {
-        f"a call, batch {first.batch_size}": f"{first.mean_ms * 1000:,.0f} µs",
-        f"texts/s, batch {fastest.batch_size}": f"{fastest.texts_per_second:,.0f}",
-        **{f"answered by the {name}": f"{share:.1%}" for name, share in timed.stage_share.items()},
-        "bundle": f"{timed.size_bytes / 1e6:.1f} MB",
-        "process": f"{timed.memory_mb:.0f} MB",
+        "Mean latency": (
+            _duration(first.mean_ms),
+            f"for {call}; 99% of calls take up to {_duration(first.p99_ms)}",
+        ),
+        "Texts a second": (f"{fastest.texts_per_second:,.0f}", f"at batch size {fastest.batch_size:,}"),
+        "Bundle size": (
+            f"{timed.size_bytes / 1e6:.1f} MB",
+            f"{timed.precision}; loads in {timed.load_ms:.0f} ms",
+        ),
+        "Memory": (f"{timed.memory_mb:.0f} MB", "for the whole process"),
     }
-    setting = (
-        f"{timed.device}. Backend {timed.backend} ({timed.provider}), {timed.precision}, {timed.threads} thread(s), "
-        f"stage {timed.stage}, {timed.texts:,} texts. Loaded in {timed.load_ms:.0f} ms."
-    ) + "".join(f" {note}" for note in (not timed.compiled and NOT_COMPILED, timed.caveat) if note)
-    tiles = "".join(f"<div><b>{value}</b>{escape(name)}</div>" for name, value in figures.items())
-    return f'<h1>Profile</h1><p>{escape(setting)}</p><div class="figures">{tiles}</div>'
-
-
-def _speed(timed: ProfileReport, analysis: Analysis) -> str:
-    panels = {"Accuracy against latency": plots.frontier(analysis.routing)} if analysis.routing else {}
-    panels |= {"Latency distribution": plots.latencies(timed), "Time by stage": plots.time_by_part(timed)}
-    if analysis.routing:
-        panels["Accuracy against time saved"] = plots.strategies(analysis.routing)
-    basis = f"<p>The accuracy curves are over {analysis.rows:,} rows.</p>"
-    return (
-        "<h2>Speed</h2>"
-        + (basis if analysis.routing else "")
-        + _plots(panels)
-        + _table(timed.LATENCY_COLUMNS, timed.latency_rows())
+    return markup.tiles(figures) + paragraph(
+        f"Measured on {timed.device}, with the {timed.backend} backend and",
+        f"{timed.threads} thread{'s' * (timed.threads > 1)}, over {timed.texts:,} texts.",
+        f"The {timed.stage} alone was timed." * (timed.stage != "cascade"),
+        NOT_COMPILED * (not timed.compiled),
+        timed.caveat,
     )
 
 
-def _behaviour(analysis: Analysis) -> str:
-    parts, panels = [], {}
-    if routing := analysis.routing:
-        both, gate, reader, neither = (f"{share:.1%}" for share in routing.confusion.values())
-        parts.append(
-            _table(
-                ("", "reader right", "reader wrong"),
-                [("gate right", both, gate), ("gate wrong", reader, neither)],
-            )
+def _speed(timed: ProfileReport) -> str:
+    rows = [
+        (f"{b.batch_size:,}", *map(_duration, (b.mean_ms, b.p50_ms, b.p99_ms)), f"{b.texts_per_second:,.0f}")
+        for b in timed.batches
+    ]
+    spread = (
+        "Each call goes from raw text to prediction. The slow ones have long texts, or reach a later stage."
+    )
+    parts = (
+        "The cell is the reader's LSTM, the head picks its next window and its answer, and host is Python's own time. "
+        "Timing the parts slows them, so they add up to more than the latency."
+    )
+    figures = [
+        (plots.latencies(timed), spread),
+        *[(plots.time_by_part(timed), parts)] * (timed.read_fraction > 0),
+    ]
+    header = ("Batch size", "Mean call", "Median", "99th percentile", "Texts a second")
+    return heading("Speed") + table(header, rows, 0) + markup.plots(*figures)
+
+
+def _stages(timed: ProfileReport, analysis: Analysis) -> str:
+    if len(timed.stage_share) < 2:
+        return ""
+    routing, figures = analysis.routing, []
+    header = ["Stage", "Texts it answers", *["Accuracy if it answers all"] * bool(routing)]
+    rows = [
+        [name, f"{share:.1%}", *([f"{routing.accuracy[name]:.1%}"] if routing else [])]
+        for name, share in timed.stage_share.items()
+    ]
+    if routing:
+        caption = (
+            "Passing more texts on costs time, and may gain accuracy. The calibrate command moves the bundle along "
+            f"this curve, which is measured on {analysis.rows:,} rows."
         )
-        panels["Accuracy by confidence"] = plots.confidence(routing)
-    if moves := analysis.shuttles:
-        parts.append(
-            f"<p>Given every text, the reader makes {moves.shuttles_per_text:.1f} shuttles in each.</p>"
+        figures.append((plots.frontier(routing), caption))
+    if (moves := analysis.shuttles) and moves.shuttles_per_text >= _SELDOM and timed.read_fraction:
+        caption = (
+            "The reader does not read all of a long text. After each window it jumps, or shuttles, to another place: "
+            f"{moves.shuttles_per_text:.1f} times a text on average."
         )
-        panels["Distance of each shuttle"] = plots.distances(moves)
-    return f"<h2>Gate and reader</h2>{''.join(parts)}{_plots(panels)}" if panels else ""
+        figures.append((plots.distances(moves), caption))
+    intro = paragraph(
+        "A text goes from stage to stage until one is confident enough.", *map(_STAGES.get, timed.stage_share)
+    )
+    return heading("Which stage answers") + intro + table(header, rows) + markup.plots(*figures)
 
 
 def _abstaining(analysis: Analysis) -> str:
-    if analysis.coverage is None:
+    if not (analysis.coverage and analysis.coverage.coverage):
         return ""
-    advice = (
-        "<p>The fewer texts it answers, the more of its labels are right. "
-        "<code>toolkit calibrate --min-precision</code> picks the point.</p>"
+    caption = (
+        "The model can abstain on the texts that it is least sure of. The fewer it answers, the more of its labels "
+        "are right. The option --min-precision of calibrate picks the point."
     )
-    return f"<h2>Abstaining</h2>{advice}{_plots({'Precision against coverage': plots.coverage(analysis.coverage)})}"
+    return heading("Trading coverage for precision") + markup.plots(
+        (plots.coverage(analysis.coverage), caption)
+    )
 
 
 def _path(found: Explanation) -> str:
@@ -146,7 +147,7 @@ def _sample(found: Explanation, labels: list[str] | None) -> str:
     answer = found.prediction
     line = f"{answer.verdict()}, by the {answer.stage}"
     line += "" if labels is None else f"; labelled {', '.join(labels) or 'with nothing'}"
-    return f'<h3>{escape(line)}</h3>{_path(found)}<p class="text">{"".join(parts)}</p>'
+    return f'{heading(line, 3)}{_path(found) if found.windows else ""}<p class="text">{"".join(parts)}</p>'
 
 
 def write_report(
@@ -166,15 +167,13 @@ def write_report(
             _sample(classifier.explain(item), examples.label_sets()[row] if examples.labels else None)
             for row, item in enumerate(examples.items[:samples])
         ]
-    key = "<h2>Samples</h2><p>What the reader reads, in order: blue arcs jump forward and red ones back.</p>"
-    page = (
-        _HEAD
-        + _summary(timed)
-        + _speed(timed, analysis)
-        + _behaviour(analysis)
-        + _abstaining(analysis)
-        + (key if shown else "")
-        + "".join(shown)
-    )
-    with atomic_file(path) as draft:
-        draft.write_text(page + "</html>\n", "utf-8", "replace")
+        manifest = classifier.bundle.manifest
+    key = "Highlighted words are those that the reader would read, in order. Blue arcs jump forward, and red ones back."
+    parts = [
+        _summary(timed, manifest.multi_label),
+        _speed(timed),
+        _stages(timed, analysis),
+        _abstaining(analysis),
+        *([heading("Samples"), paragraph(key * bool(manifest.reader)), *shown] if shown else []),
+    ]
+    markup.write_page(path, "Profile", parts)

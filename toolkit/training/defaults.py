@@ -40,7 +40,7 @@ def choose_unit(texts: Sequence[str]) -> Unit:
     return "character" if sizes[sizes > _LONGEST_WORD].sum() > sizes.sum() / 3 else "word"
 
 
-def _longest_ngram(unit: Unit, texts: Sequence[Item]) -> int:
+def longest_ngram(unit: Unit, texts: Sequence[Item]) -> int:
     """Pairs of words; but where a token is one syllable, as in Chinese or Korean, a pair is barely a word."""
     if unit == "character":
         return 5
@@ -88,7 +88,7 @@ def complete(config: TrainConfig, train: Corpus, held_out: Corpus) -> TrainConfi
         "R": R,
         "K": FITTINGS[config.head].longest_move(R),
         "N": int(np.clip(round(long_text / R / 3), 2, 12)),
-        "ngrams": _longest_ngram(
+        "ngrams": longest_ngram(
             config.unit,
             [*compress(train.items, train.origins == Origin.GIVEN)],
         ),

@@ -1,8 +1,9 @@
 """Fits the n-gram gate. Held-out rows choose its settings, the shares of its blend, its size and its respelling."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from toolkit.calib.forms import calibrated_loss, fit_blend
 from toolkit.calib.mixing import Blend
 from toolkit.runtime.core.gate import NgramGate
 from toolkit.runtime.core.tokenizer import Tokenizer
+from toolkit.runtime.progress import Progress
 from toolkit.runtime.ragged import Ragged
+from toolkit.training.config import TrainConfig
 from toolkit.training.corpus import Corpus, Split, encode_all
 from toolkit.training.fitting import Job
 from toolkit.training.gate_fold import GateFold
@@ -97,7 +100,7 @@ def _climbed(judge: _Judge, best: _Trial, name: str) -> _Trial:
     return best
 
 
-def _search(judge: _Judge, job: Job) -> _Trial:
+def _search(judge: _Judge, progress: Progress) -> _Trial:
     subwords = all(fold.takes_subwords for fold in judge.folds)
     first = _FIRST if subwords else _FIRST._replace(subwords=0.0)
     if judge.folds[0].plentiful and not subwords:
@@ -105,7 +108,7 @@ def _search(judge: _Judge, job: Job) -> _Trial:
             judge.trials(first, first._replace(rate=2 * first.rate)), key=lambda trial: trial.blend.loss
         )
     best = judge.trials(first)[0]
-    for name in job.progress.track([name for name in _LADDERS if subwords or name != "subwords"], "gate"):
+    for name in progress.track([name for name in _LADDERS if subwords or name != "subwords"], "gate"):
         best = _climbed(judge, best, name)
     return best if best.settings.power == _FIRST.power else _climbed(judge, best, "rate")  # the two interact
 
@@ -142,7 +145,7 @@ def fit_linear_gates(
     ]
     judge = _Judge(folds)
     settings, solved, blend = (
-        _climbed(judge, judge.trials(_TAUGHT)[0], "rate") if untaught else _search(judge, job)
+        _climbed(judge, judge.trials(_TAUGHT)[0], "rate") if untaught else _search(judge, job.progress)
     )
     solved += [fold.solve(settings) for fold in folds[len(solved) :]]
     pruned = _pruned(
@@ -160,6 +163,25 @@ def fit_linear_gates(
         FittedGate(gate, kept._replace(any_edit_from=letters), partial(fold.refit, settings, blend.weights))
         for gate, (kept, _), fold in zip(gates(letters), pruned, folds, strict=True)
     ]
+
+
+def fold_gates(
+    splits: Iterator[Split],
+    judged: int,
+    classes: int,
+    tokenizer: Tokenizer,
+    config: TrainConfig,
+    progress: Progress,
+) -> Iterator[NgramGate]:
+    """A calibrated, unpruned gate for each split, one at a time. The first `judged` splits choose the settings."""
+    folds = (GateFold(split, tokenizer, np.zeros(classes), config, None) for split in splits)
+    judge = _Judge([*islice(folds, judged)])
+    settings, solved, blend = _search(judge, progress)
+    for fold, own in chain(
+        zip(judge.folds, solved, strict=True), ((fold, fold.solve(settings)) for fold in folds)
+    ):
+        blended = fold.blend(own, blend)
+        yield fold.tables.gate(blended.weights, blended.bias)
 
 
 def cross_fitted_evidence(train: Corpus, fitted: FittedGate) -> Ragged | None:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from toolkit.calib.fitting import Fit
 from toolkit.calib.forms import form_of, same
-from toolkit.evaluation.metrics import ClassFigures, class_figures, interval, is_skewed, macro_f1, micro_f1
+from toolkit.evaluation.intervals import interval
+from toolkit.evaluation.metrics import ClassFigures, class_figures, is_skewed, macro_f1, micro_f1
 from toolkit.runtime.core.tokenizer import Tokenizer
 from toolkit.runtime.stages.cascade import verdicts
 from toolkit.training.choosing import Outcome

@@ -15,11 +15,12 @@ from toolkit.training.config import TrainConfig
 
 MAX_CLASSES = 5000
 FEW_ROWS = 5000  # up to so many are cross-validated
-_FOLDS = 5
+FOLDS = 5
 _FOLD_ROWS = 7500  # folds times rows, at most, since each fold is a whole training
 _TAUGHT_FOLD_ROWS = 3000
 _MOST_HELD_OUT = 10_000
 _MOST_SCORES = 6_000_000  # held-out rows times classes
+NOTHING_TO_HOLD_OUT = "No class has two different texts, so none can be held out. Is --label-column right?"
 
 
 class Part(NamedTuple):
@@ -81,10 +82,14 @@ def _held_out_once(data: Examples, labels: tuple[str, ...], config: TrainConfig)
     return Rows(data, [Part(np.flatnonzero(~out), np.flatnonzero(out))], labels), sides.lone_classes
 
 
+def folds_to_run(rows: int, taught: bool = False) -> int:
+    """Enough to choose settings by."""
+    return max((_TAUGHT_FOLD_ROWS if taught else _FOLD_ROWS) // rows, 1)
+
+
 def _cross_validated(data: Examples, labels: tuple[str, ...], config: TrainConfig) -> tuple[Rows, list[str]]:
-    (numbers, lone), everything = folds(data.as_dataset(), _FOLDS, config.seed), np.arange(len(data))
-    count = max((_TAUGHT_FOLD_ROWS if config.teacher else _FOLD_ROWS) // len(data), 1)
-    chosen = np.unique(numbers[numbers >= 0])[:count]
+    (numbers, lone), everything = folds(data.as_dataset(), FOLDS, config.seed), np.arange(len(data))
+    chosen = np.unique(numbers[numbers >= 0])[: folds_to_run(len(data), bool(config.teacher))]
     parts = [Part(everything[numbers != fold], everything[numbers == fold]) for fold in chosen]
     return Rows(data, [*parts, Part(everything, everything[:0])], labels), lone
 
@@ -94,11 +99,9 @@ def _without_dev(data: Examples, labels: tuple[str, ...], config: TrainConfig, p
     crossed = few if config.cross_validate is None else config.cross_validate
     rows, lone = (_cross_validated if crossed else _held_out_once)(data, labels, config)
     if not (count := len(rows.held_out)):
-        raise InputError(
-            "No class has two different texts, so none can be held out. Is --label-column right?"
-        )
+        raise InputError(NOTHING_TO_HOLD_OUT)
     progress.note(
-        f"Cross-validating on {count:,} rows in {len(rows.parts) - 1} of {_FOLDS} folds, then training on all."
+        f"Cross-validating on {count:,} rows in {len(rows.parts) - 1} of {FOLDS} folds, then training on all."
         if crossed
         else f"Held out {count:,} rows."
     )
@@ -109,19 +112,25 @@ def _without_dev(data: Examples, labels: tuple[str, ...], config: TrainConfig, p
     return rows
 
 
-def choose_rows(data: Examples, dev: Examples | None, config: TrainConfig, progress: Progress) -> Rows:
-    labels = () if config.task == "cloze" else tuple(sorted(data.as_dataset().label_counts()))
+def classes_of(data: Examples) -> tuple[str, ...]:
+    """None for cloze."""
+    labels = () if data.task == "cloze" else tuple(sorted(data.as_dataset().label_counts()))
     if data.multi_label and len(labels) < 2:
         raise InputError(f"The rows have {len(labels)} label(s) between them. Training needs at least two.")
-    if data.multi_label and config.class_weights not in (None, "none"):
-        raise InputError(
-            "--class-weight is for one label a text. With several, each label gets a cutoff of its own."
-        )
     if len(labels) == 1:
         raise InputError(f"Every row has the label {labels[0]!r}. Training needs at least two classes.")
     if len(labels) > MAX_CLASSES:
         raise InputError(
             f"The data has {len(labels):,} labels; the limit is {MAX_CLASSES:,}. Is --label-column right?"
+        )
+    return labels
+
+
+def choose_rows(data: Examples, dev: Examples | None, config: TrainConfig, progress: Progress) -> Rows:
+    labels = classes_of(data)
+    if data.multi_label and config.class_weights not in (None, "none"):
+        raise InputError(
+            "--class-weight is for one label a text. With several, each label gets a cutoff of its own."
         )
     if dev is not None and config.cross_validate:
         raise InputError("Cross-validation holds out rows of the training data, so it takes no --dev.")

@@ -12,6 +12,7 @@ from toolkit.runtime.core.kernel.arrays import (
     GivenShorts,
     GivenWeights,
     Index,
+    Reals,
     Shorts,
     checked_offsets,
     packed,
@@ -40,6 +41,15 @@ def _add_row(weights: GivenWeights, first: Index, partial: Shorts, columns: Inde
     column: Index
     for column in range(columns):
         partial[column] += weights[first + column]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _piece_share(scratch: Scratch, count: Index) -> cython.double:
+    """Unknown words together count for no more than the known ones and half a word."""
+    return min((scratch.known + 0.5) / (count - scratch.known), 1)
 
 
 @cython.final
@@ -122,6 +132,7 @@ class Scorer:
                 scratch.known += scratch.slots[token] > 0
             elif letters and self.subwords and scratch.piece_count < MOST_PIECES:
                 self.speller.spelling.add_pieces(scratch, letters)
+            scratch.piece_ends[token] = scratch.piece_count
 
     @cython.cfunc
     @cython.nogil
@@ -223,6 +234,14 @@ class Scorer:
         scratch.strangeness[first + 2] = missing * share
 
     @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def step(self, count: Index) -> cython.double:
+        """The logit that one step of the table stands for, in a text of so many tokens."""
+        return self.scale / sqrt(max(count, 1))
+
+    @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def score_row(self, scratch: Scratch, row: Index) -> Index:
@@ -234,12 +253,9 @@ class Scorer:
         for column in range(self.columns):
             scratch.totals[column] = 0
         self.add_rows(scratch, 0, self.ngrams * count, 1, 1)
-        if (
-            scratch.piece_count
-        ):  # unknown words together count for no more than the known ones and half a word
-            share: cython.double = min((scratch.known + 0.5) / (count - scratch.known), 1)
-            self.add_rows(scratch, self.ngrams * count, scratch.piece_count, 1, share)
-        scale: cython.double = self.scale / sqrt(max(count, 1))
+        if scratch.piece_count:
+            self.add_rows(scratch, self.ngrams * count, scratch.piece_count, 1, _piece_share(scratch, count))
+        scale: cython.double = self.step(count)
         unscored: Index = len(self.bias) - self.columns  # the first of two classes
         scratch.logits[first] = self.bias[0]
         for column in range(self.columns):
@@ -281,6 +297,48 @@ class Scorer:
         found = (*scratch.kept_keys(), evidence, scratch.first_logits())
         give_back(scratch)
         return found
+
+    @cython.cfunc
+    def along(self, scratch: Scratch, first: Index, count: Index, direction: GivenReals) -> cython.double:
+        """The sum of the rows that `slots[first:][:count]` name, with each class weighted by `direction`."""
+        column: Index
+        for column in range(self.columns):
+            scratch.totals[column] = 0
+        self.add_rows(scratch, first, count, 1, 1)
+        total: cython.double = 0
+        for column in range(self.columns):
+            total += scratch.totals[column] * direction[len(self.bias) - self.columns + column]
+        return total
+
+    def parts(self, text: Any, direction: np.ndarray) -> tuple:
+        """Each token's part of `(logits - bias) @ direction`, and whether it is known. An n-gram's tokens share it."""
+        require(direction.shape == (len(self.bias),), "the direction does not have one weight a class")
+        towards: GivenReals = view(direction, np.float64)
+        scratch: Scratch = borrow()
+        self.take([text], scratch)
+        scratch.reserve_scores(1, len(self.bias))
+        count: Index = self.look_up(scratch, 0, scratch.size)
+        found, known = np.zeros(count), np.ones(count, bool)
+        parts: Reals = view(found, None)
+        piece: Index = 0
+        token: Index
+        back: Index
+        other: Index
+        for token in range(count):
+            for back in range(self.ngrams):
+                part: cython.double = self.along(scratch, back * count + token, 1, towards)
+                for other in range(max(token - back, 0), token + 1):
+                    parts[other] += part / (min(token, back) + 1)
+            if not scratch.slots[token]:
+                known[token] = not self.exact
+                if scratch.piece_count:
+                    part = self.along(
+                        scratch, self.ngrams * count + piece, scratch.piece_ends[token] - piece, towards
+                    )
+                    parts[token] += part * _piece_share(scratch, count)
+                    piece = scratch.piece_ends[token]
+        give_back(scratch)
+        return found * self.step(count), known
 
     def pieces(self, text: Any) -> list:
         """The keys of the sub-words that count in a text."""

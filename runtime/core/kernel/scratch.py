@@ -50,6 +50,7 @@ class Scratch:
     known: Index
     pieces: Keys
     piece_count: Index
+    piece_ends: Ints  # for an unknown token, where its sub-words end in `pieces`
     partial: Shorts
     totals: Reals
     # One word at a time.
@@ -73,7 +74,7 @@ class Scratch:
         self.data, self.ends = blank(0, np.uint8), blank(0, np.int64)
         self.all_keys = self.offsets = blank(0, np.int64)
         self.keys = self.grams = blank(0, np.uint64)
-        self.starts = self.slots = self.pending = blank(0, np.int32)
+        self.starts = self.slots = self.piece_ends = self.pending = blank(0, np.int32)
         self.totals = self.logits = self.probabilities = blank(0, np.float64)
         self.letters, self.prefixes = blank(LONGEST_WORD + 2, np.uint64), blank(LONGEST_WORD + 3, np.uint64)
         self.signs = blank(SIGNS, np.float64)
@@ -107,7 +108,7 @@ class Scratch:
         if count + 2 > len(self.keys) or count * ngrams + len(self.pieces) > len(self.slots):
             size = max(count + min(count // 4, 4096) + 256, len(self.keys))
             self.keys, self.starts = blank(size, np.uint64), blank(size, np.int32)
-            self.grams = blank(size, np.uint64)
+            self.grams, self.piece_ends = blank(size, np.uint64), blank(size, np.int32)
             self.slots = blank(max(size * ngrams + len(self.pieces), len(self.slots)), np.int32)
 
     @cython.cfunc

@@ -36,6 +36,8 @@ def use(gate, texts):
     encoded, pieces = gate.encode(texts), gate.pieces(texts)
     assert [answer.tokens_total for answer in found] == encoded.tokens.lengths.tolist()
     assert len(gate.logits(texts)) == pieces.rows == len(texts)
+    for text, count in zip(texts, encoded.tokens.lengths, strict=True):
+        assert len(gate.scorer.parts(text, np.ones(len(gate.spec.bias)))[0]) == count
     assert all(sum(answer.probabilities) == pytest.approx(1) for answer in found)
 
 

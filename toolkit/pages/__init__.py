@@ -1,0 +1,1 @@
+"""What the HTML reports and the plots are built from."""
