@@ -11,6 +11,9 @@ import numpy as np
 import peers
 
 from toolkit.data import Dataset
+from toolkit.data.examples import Examples
+from toolkit.runtime.core.tokenizer import Tokenizer
+from toolkit.runtime.progress import Progress
 
 # (learning rate, epochs). Ten dimensions, as in fastText's paper: more is slower and no more accurate.
 _SCHEDULES = (
@@ -28,7 +31,6 @@ _MOST_EPOCHS, _FEW_TOKEN_PASSES = 50, 15_000_000  # longer schedules are only fo
 _MOST_TOKEN_PASSES = 150_000_000
 _ENCODER = "distilbert/distilbert-base-uncased"
 _TUNING_TOKENS = 1_000_000  # one core takes 15 to 25 minutes over so many
-_TUNING_BATCH = 16
 _THREADS = 12  # for training only. Each thread initialises a tenth of the weights, so fewer leave some unset
 
 
@@ -116,29 +118,19 @@ def tune_tfidf(folder: Path, train: Dataset, dev: Dataset) -> Path:
     return path
 
 
-def _fine_tune(teacher: Any, train: Dataset, labels: list[str]) -> None:
-    """One pass, in bfloat16, over as many rows as `_TUNING_TOKENS` allows."""
-    import torch
+def _tune_briefly(teacher: Any, train: Dataset, labels: list[str]) -> None:
+    """One pass, over as many rows as `_TUNING_TOKENS` allows."""
+    from toolkit.training.checkpoint import Checkpoint
+    from toolkit.training.config import TrainConfig
+    from toolkit.training.corpus import make_corpus
+    from toolkit.training.fine_tuning import fine_tune
+    from toolkit.training.fitting import Job
 
-    rng = np.random.default_rng(0)
-    rows = [
-        (teacher.pieces(train.texts[row])[0], labels.index(train.labels[row]))
-        for row in rng.permutation(len(train))
-    ]
-    rows = rows[: np.cumsum([len(ids) for ids, _ in rows]).searchsorted(_TUNING_TOKENS)]
-    rows.sort(key=lambda row: len(row[0]))
-    starts = rng.permutation(range(0, len(rows), _TUNING_BATCH))
-    optimiser = torch.optim.AdamW(teacher.train().parameters(), fused=True)
-    for step, start in enumerate(starts):
-        optimiser.param_groups[0]["lr"] = 5e-5 * min((step + 1) / len(starts) * 10, 1 - step / len(starts))
-        pieces, answers = zip(*rows[start : start + _TUNING_BATCH], strict=True)
-        ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, pieces)), batch_first=True)
-        with torch.autocast("cpu", torch.bfloat16):
-            loss = torch.nn.functional.cross_entropy(teacher(ids, (ids > 0).long()), torch.tensor(answers))
-        optimiser.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(teacher.parameters(), 1.0)
-        optimiser.step()
+    order = np.random.default_rng(0).permutation(len(train))
+    tokens = np.cumsum([len(teacher.pieces(train.texts[row])[0]) for row in order])
+    rows = Examples.of(train.take(order[tokens <= _TUNING_TOKENS]))
+    job = Job(TrainConfig(), Progress(), Checkpoint(None, ""))
+    fine_tune(teacher, make_corpus(rows, Tokenizer(unit="word"), labels), job, epochs=1)
 
 
 def tune_distilbert(folder: Path, train: Dataset) -> Path:
@@ -155,7 +147,7 @@ def tune_distilbert(folder: Path, train: Dataset) -> Path:
         network = from_hub(loader, name, attn_implementation="eager", id2label=classes)
         model = ClassifierTeacher(network, tokenizer_json(name, network), labels)
         if folder.name != "sst2":
-            _fine_tune(model, train, labels)
+            _tune_briefly(model, train, labels)
         _save_transformer(path, model, labels)
     return path
 

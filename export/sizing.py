@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from toolkit.calib.fitting import Fit, Goal
-from toolkit.calib.forms import fit_blend
+from toolkit.calib.forms import calibrated_loss
 from toolkit.calib.recalibrate import refit
 from toolkit.calib.scoring import score_every_stage
 from toolkit.export.pruning import Candidate, fitting_candidates
@@ -40,13 +40,17 @@ def _predictions(bundle: Bundle, run: Run) -> list[Prediction]:
 
 
 def _loss(candidate: Candidate) -> float:
-    """That of the best blend of its stages. A reader has learnt its own rows by heart, so on those the gate decides."""
+    """The error rate of its calibrated cascade. A reader knows its own rows by heart, so on those, the gate's loss."""
     run, bundle = candidate
-    with Classifier(bundle, "cpu") as classifier:
-        logits = [stage.logits for stage in score_every_stage(classifier, run.held_out.items)]
     answers = run.held_out.answers(bundle.manifest.labels)
     weights = np.array(run.info.held_out_weights)[answers] if run.info.held_out_weights else None
-    return fit_blend(logits[:1] if run.out_of_fold_scores() else logits, answers, weights).loss
+    if run.out_of_fold_scores():
+        with Classifier(bundle, "cpu") as classifier:
+            return calibrated_loss(
+                score_every_stage(classifier, run.held_out.items)[0].logits, answers, weights
+            )
+    right = run.held_out.right(_predictions(calibrated(run, bundle, Progress())[0], run))
+    return float(np.average(~right, weights=weights))
 
 
 def fit_within(

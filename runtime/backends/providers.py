@@ -74,6 +74,9 @@ class ProviderBackend(GpuBackend):
         except Exception as error:
             self.device.abandon_capture()
             program = self._bound(graph, frame, capture=False)
+            # onnxruntime's own CUDA runtime still holds the capture's error, and only a run takes it away.
+            with contextlib.suppress(Exception):
+                program()
             program()
             self.note_failed_capture([graph], error)
         frame.programs[graph] = program

@@ -44,6 +44,7 @@ class Gpu:
         self.builds = []
         self.recording = None  # the work of a capture that is under way
         self.spoilt = False  # a capture has failed, and its error has not been fetched
+        self.provider_error = False  # likewise in onnxruntime's own CUDA runtime, where only a run fetches it
         self._handles = itertools.count(1)
         self._device, self._pinned, self._streams, self._graphs, self._executables = {}, {}, {}, {}, {}
 

@@ -94,8 +94,11 @@ class Session:
         gpu.require(self._profile.items() <= shapes.items(), "a shape outside the profile causes a rebuild")
         capturing = self._captures and not self._captured
         if capturing and gpu.fails("capture"):  # and it leaves the stream in the capture
-            gpu.recording, gpu.spoilt = [], True
+            gpu.recording, gpu.spoilt, gpu.provider_error = [], True, True
             raise RuntimeError("CUDA failure 900: operation not permitted when stream is capturing")
+        if gpu.provider_error:
+            gpu.provider_error = False
+            raise RuntimeError("CUDA error cudaErrorStreamCaptureUnsupported, left by an earlier run")
         gpu.calls["uncaptured run"] += not self._captures
         runs, call = _RUNS_TO_CAPTURE if capturing else 1, (bound, threading.get_ident())
         self._captured = self._captured or call

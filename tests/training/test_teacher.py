@@ -12,7 +12,7 @@ from toolkit.export import export
 from toolkit.models.teacher import ClassifierTeacher
 from toolkit.parity import check_parity
 from toolkit.runtime import Classifier, InputError
-from toolkit.training import teacher_fitting, train, variants
+from toolkit.training import fine_tuning, train, variants
 from toolkit.training.pieces import cut_into_pieces
 
 transformers = pytest.importorskip("transformers")
@@ -57,7 +57,7 @@ def wise_encoder(tmp_path_factory):
 def tuned_run(encoder, tmp_path_factory):
     run = tmp_path_factory.mktemp("tuned") / "run"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(teacher_fitting._FINE_TUNING, "learning_rate", 1e-2)  # this encoder starts from noise
+        patch.setitem(fine_tuning._SETTINGS, "learning_rate", 1e-2)  # this encoder starts from noise
         train(reviews(1000, 0), run, teacher=encoder, **TINY, progress=(notes := Notes()))
     assert "It is fine-tuned" in notes
     return run

@@ -18,13 +18,13 @@ from toolkit.runtime.cache import cache_home
 from toolkit.runtime.progress import Progress
 from toolkit.training.checkpoint import Checkpoint
 from toolkit.training.corpus import Corpus, Split
-from toolkit.training.fitting import Job, cross_entropy, fit
+from toolkit.training.fine_tuning import fine_tune
+from toolkit.training.fitting import Job, cross_entropy
 from toolkit.training.rows import Part, Rows
 from toolkit.training.student import HeldOut
 
 _CACHE_EVERY_TEXTS = 20_000
 _FREEDOMS = (0.3, 2.0, 12.0, 70.0)  # of the head's logistic regression: the inverse of its penalty
-_FINE_TUNING = {"learning_rate": 5e-5, "batch_size": 32, "warm_up": 0.1, "anneal": True}
 _CLEAR_GAIN = 0.02
 _TWO_EPOCHS_UP_TO = 15_000  # rows
 _CLEAR_LEAD = 2.0  # standard errors by which the fine-tuned teacher must beat the frozen one
@@ -120,42 +120,12 @@ def _choose_freedom(
     return best
 
 
-def _has_bfloat16(device: torch.device) -> bool:
-    """In hardware, where it trains nearly three times as fast. Older releases of PyTorch do not say for a CPU."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    known = device.type == "cpu" and hasattr(torch.cpu, "get_capabilities")
-    return known and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
-
 def _fine_tuned(frozen: EncoderTeacher, train: Corpus, job: Job) -> EncoderTeacher:
-    """A copy, trained on from its fitted head, which keeps a few rows from wrecking it. Word vectors stay frozen."""
-    table = frozen.network.get_input_embeddings().requires_grad_(False)
+    """A copy, trained on from its fitted head, which keeps a few rows from wrecking it."""
+    table = frozen.network.get_input_embeddings()
     teacher = copy.deepcopy(frozen, {id(table): table})
-    inputs = [torch.tensor(teacher.pieces(str(text))[0]) for text in train.items]
-    device, padding = teacher.network.device, teacher.network.config.pad_token_id or 0
-    weights = torch.as_tensor(train.weights, device=device)
-
-    def loss(batch: np.ndarray) -> Tensor:
-        ids = nn.utils.rnn.pad_sequence(
-            [inputs[row] for row in batch], batch_first=True, padding_value=-1
-        ).to(device)
-        with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
-            logits = teacher.train()(ids.masked_fill(ids < 0, padding), (ids >= 0).long())
-        return (cross_entropy(logits, train.take(batch)) * weights[batch]).mean()
-
-    trained = nn.ParameterList(x for x in teacher.parameters() if x.requires_grad)
-    sizes, epochs = np.array([len(ids) for ids in inputs]), 2 if train.rows <= _TWO_EPOCHS_UP_TO else 1
-    fit(
-        "teacher",
-        trained,
-        loss,
-        lambda: (0.0, "fine-tuned"),
-        sizes,
-        job.with_config(**_FINE_TUNING),
-        epochs=epochs,
-    )
-    return teacher.eval()
+    fine_tune(teacher, train, job, epochs=2 if train.rows <= _TWO_EPOCHS_UP_TO else 1)
+    return teacher
 
 
 def _clearly_better(logits: np.ndarray, than: np.ndarray, held_out: Corpus, saving: float) -> bool:

@@ -15,9 +15,10 @@ from samples import KINDS
 from standins.bundles import GPU_BACKENDS, TEACHER_TOLERANCE, held_out, parity, teacher_error
 
 from toolkit.profiling.probe import check_arithmetic, probe_bundle
-from toolkit.runtime import BackendError, Bundle, Classifier
+from toolkit.runtime import BackendError, Classifier
 from toolkit.runtime.backends import open_backend
 from toolkit.runtime.backends.device import Device
+from toolkit.runtime.backends.providers import ProviderBackend
 
 pytest_plugins = ["standins.fixtures"]
 pytestmark = pytest.mark.gpu
@@ -88,22 +89,24 @@ def test_the_teacher_gives_pytorchs_scores(backend, three_stages, options, kind,
         assert classifier.backend.caveat is None
 
 
-def test_a_graph_that_waits_for_the_host_runs_without_capture(backend, options):
-    """How many values are not zero decides a shape, which no CUDA graph can hold."""
-    if backend != "cuda":
-        pytest.skip("TensorRT has its own rules for shapes that depend on data")
-    cell = pytest.importorskip("onnx.parser").parse_model("""
-        <ir_version: 8, opset_import: ["" : 17]>
-        cell (float[batch, 2] state) => (float[batch, 2] next_state) {
-            places = NonZero(state)
-            numbers = Cast<to = 1>(places)
-            one = ReduceMax(numbers)
-            square = MatMul(state, state)
-            next_state = Mul(square, one)
-        }""")
-    probe = probe_bundle()
-    bundle = Bundle(probe.manifest, probe.files | {"cell.onnx": cell.SerializeToString()})
-    with closing(open_backend(bundle, backend, **options | {"batch_sizes": (2,)})) as opened:
+def test_a_provider_whose_capture_fails_runs_without_capture(backend, options, monkeypatch):
+    """The capture is spoilt by beginning another on the same stream."""
+    if backend == "tensorrt":
+        pytest.skip("it captures on its own stream, which the next test covers")
+    bound = ProviderBackend._bound
+
+    def spoilt(self, graph, frame, capture):
+        program = bound(self, graph, frame, capture)
+
+        def inside_another_capture():
+            mode = self.device._cuda.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal
+            self.device._call("cudaStreamBeginCapture", self.device.stream, mode)
+            program()
+
+        return inside_another_capture if capture else program
+
+    monkeypatch.setattr(ProviderBackend, "_bound", spoilt)
+    with closing(open_backend(probe_bundle(), backend, **options | {"batch_sizes": (2,)})) as opened:
         check_arithmetic(opened)
         assert "failed for cell" in opened.caveat
 
