@@ -1,6 +1,6 @@
-"""Data as users bring it: few rows, skewed classes, many classes, and little room.
+"""Data as users bring it: few rows, skewed classes, many classes, little room and wrong labels.
 
-python benchmarks/users_data.py DATA_FOLDER [--out DIR] [--part few|curve|skew|classes|small]...
+python benchmarks/users_data.py DATA_FOLDER [--out DIR] [--part few|curve|skew|classes|small|noise]...
 """
 
 import argparse
@@ -31,6 +31,7 @@ from common import (
 )
 from matplotlib.figure import Figure
 
+from toolkit.auditing import audit
 from toolkit.data import Dataset, write_csv
 from toolkit.data.examples import Examples
 from toolkit.evaluation import evaluate
@@ -228,5 +229,16 @@ def small(options: argparse.Namespace) -> str:
     return markdown_table(["Set", "Unpruned", "1 MB", "0.25 MB"], rows) + f"\n\n{_training_seconds(options)}"
 
 
+def noise(options: argparse.Namespace) -> str:
+    """How many of 300 randomly changed labels `audit` puts among its first 300 suspects."""
+    data, rng = read_split(options.data, "clinc150", "train").as_dataset(), random.Random(0)
+    labels, changed = list(data.labels), rng.sample(range(len(data)), 300)
+    for row in changed:
+        labels[row] = rng.choice(sorted(set(data.labels) - {labels[row]}))
+    began = time.perf_counter()
+    first = {suspect.row - 1 for suspect in audit(Dataset(data.texts, labels)).suspects[:300]}
+    return f"{len(first.intersection(changed))} of 300, in {time.perf_counter() - began:.0f} s."
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, few, curve, skew, classes, small)
+    run_parts(__doc__, few, curve, skew, classes, small, noise)

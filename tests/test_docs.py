@@ -1,7 +1,9 @@
 """The README's commands run as written, and the manual's links lead somewhere."""
 
+import json
 import re
 import shlex
+from pathlib import Path
 
 import pytest
 from samples import ROOT
@@ -40,6 +42,29 @@ def test_the_steps_on_a_users_csv_and_the_python_lines(cli, tmp_path, monkeypatc
     names = {}
     exec("\n".join(blocks("python")), names)
     assert names["prediction"].label in names["classifier"].labels
+
+
+def test_the_walk_through_runs(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    samples = {
+        name: generate_sample(rows, rows) for name, rows in (("train", 200), ("val", 900), ("test", 300))
+    }
+    rows = {
+        name: [*zip(own.texts, own.labels, strict=True), ("sunny", "weather")]
+        for name, own in samples.items()
+    }
+    intents = sorted(set(samples["train"].labels))
+    Path("data_full.json").write_text(json.dumps(rows))
+    Path("domains.json").write_text(json.dumps({"banking": intents[:2], "credit_cards": intents[2:]}))
+    page, names = (ROOT / "docs/walk-through.md").read_text("utf-8"), {}
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        if language == "python":
+            exec(block, names)
+        for command in block.splitlines() if language == "sh" else ():
+            done = cli(*shlex.split(command)[1:])
+            assert done.returncode == 0, (command, done.stderr)
+    assert names["classifier"].labels == tuple(intents)
+    assert all(Path(name).exists() for name in ("audit.csv", "errors.csv", "eval.html", "profile.html"))
 
 
 @pytest.mark.parametrize(

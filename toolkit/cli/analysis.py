@@ -33,8 +33,8 @@ def _describe_sweep(report: "SweepReport") -> None:
 def sweep(
     bundle: o.BundlePath,
     data: o.Data,
-    R: Annotated[list[int] | None, Option("-R", help="A window to try. Repeat it.")] = None,
-    N: Annotated[list[int] | None, Option("-N", help="A number of shuttles to try. Repeat it.")] = None,
+    R: Annotated[list[int] | None, Option("-R", help="A window size to try. Repeat it.")] = None,
+    N: Annotated[list[int] | None, Option("-N", help="A number of jumps to try. Repeat it.")] = None,
     stage: o.Stage = "reader",
     backend: o.Backend = None,
     threads: o.Threads = 1,
@@ -45,7 +45,7 @@ def sweep(
     label_separator: o.LabelSeparator = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Tabulate accuracy against latency for several R and N, without retraining."""
+    """Tabulate accuracy against latency for several window sizes and numbers of jumps, without retraining."""
     from toolkit.data import DataFile
     from toolkit.profiling.sweep import sweep as run_sweep
 
@@ -78,6 +78,7 @@ def _describe_analysis(report: "Analysis") -> None:
         )
     if routing := report.routing:
         say(f"\nAccuracy alone: {shares(routing.accuracy)}.\nWho is right: {shares(routing.confusion)}.\n")
+        say("SUC is a strategy's mean accuracy over all its settings that save time. Higher is better.")
         table(
             ("Strategy", "SUC"),
             [(name, f"{strategy.suc:.2%}") for name, strategy in routing.strategies.items()],

@@ -67,17 +67,43 @@ def train(
     context: typer.Context,
     data: o.Data,
     out: Annotated[Path, Option(help="The folder for the run.")],
-    dev: Annotated[str | None, Option(help="Rows to hold out, in place of a split of DATA.")] = None,
+    dev: Annotated[str | None, Option(help="Validation data. By default part of DATA is held out.")] = None,
     preset: Annotated[
-        str | None, Option(help="A paper's set-up: imdb, rotten-tomatoes, ag, cbt-ne or sst2.")
+        str | None, Option(help="Train a model from the papers: imdb, rotten-tomatoes, ag, cbt-ne or sst2.")
     ] = None,
     reader: Annotated[
-        str | None, Option(help="shuttle (the default), jump, bijump, lstm, or none for the gate alone.")
+        str | None,
+        Option(
+            help="The second stage: shuttle (the default) jumps both ways, jump only forward, bijump "
+            "makes a pass from each end, lstm reads everything, and none leaves it out."
+        ),
     ] = None,
-    head: Annotated[str | None, Option(help="guided (the default for shuttle) or paper.")] = None,
-    gate: Annotated[str | None, Option(help="ngram (the default), mlp or none.")] = None,
-    strategy: Annotated[str | None, Option(help="threshold (the default) or decision.")] = None,
-    unit: Annotated[str | None, Option(help="word, character or sentence.")] = None,
+    head: Annotated[
+        str | None,
+        Option(
+            help="What picks the reader's jumps: guided (the default) uses the gate's word weights, "
+            "and paper only the LSTM's state."
+        ),
+    ] = None,
+    gate: Annotated[
+        str | None,
+        Option(
+            help="The first stage: ngram (the default) is linear, mlp is a network over the mean word "
+            "vector, and none leaves it out."
+        ),
+    ] = None,
+    strategy: Annotated[
+        str | None,
+        Option(
+            help="What passes a text on: threshold (the default) on confidence, or a trained decision network."
+        ),
+    ] = None,
+    unit: Annotated[
+        str | None,
+        Option(
+            help="What the reader moves by: word, character or sentence. Chosen from the data by default."
+        ),
+    ] = None,
     ngrams: Annotated[
         int | None, Option(help="The gate's longest n-gram: 2 for words, 3 for syllables, 5 for characters.")
     ] = None,
@@ -88,27 +114,33 @@ def train(
         ),
     ] = None,
     R: o.Window = None,
-    K: Annotated[int | None, Option("-K", help="The longest shuttle.")] = None,
+    K: Annotated[int | None, Option("-K", help="The longest jump that the reader can make.")] = None,
     N: o.Shuttles = None,
     layers: Annotated[int | None, Option(help="LSTM layers: 1 or 2.")] = None,
     hidden: Annotated[
         int | None, Option(help="LSTM units: 64, or 128 for harder tasks, if not given.")
     ] = None,
     embeddings: Annotated[
-        str | None, Option(help="A word2vec or GloVe file, or a Hugging Face model.")
+        str | None, Option(help="Pretrained word vectors: a word2vec or GloVe file, or a Hugging Face model.")
     ] = None,
     warm_start: Annotated[
         str | None, Option(help="A run with the same labels to start the reader from.")
     ] = None,
     teacher: Annotated[str | None, Option(help="A Hugging Face classifier or encoder to learn from.")] = None,
-    unlabelled: Annotated[str | None, Option(help="Raw text for the teacher to label.")] = None,
+    unlabelled: Annotated[
+        str | None, Option(help="Unlabelled text, which the teacher labels as extra training data.")
+    ] = None,
     class_weight: Annotated[
         list[str] | None,
         Option(help="balanced, none, or LABEL=NUMBER, repeated. By default rare classes are weighted up."),
     ] = None,
-    epochs: Annotated[int | None, Option(help="Chosen from the data if not given.")] = None,
-    rollouts: Annotated[int | None, Option(help="Paths sampled for each text.")] = None,
-    seed: int = 0,
+    epochs: Annotated[
+        int | None, Option(help="Passes over the data. Chosen from its size by default.")
+    ] = None,
+    rollouts: Annotated[
+        int | None, Option(help="Reading paths sampled for each text, to train the jumps.")
+    ] = None,
+    seed: Annotated[int, Option(help="For the splits, the first weights and the order of the rows.")] = 0,
     device: Annotated[
         str | None, Option(help="cpu, cuda, cuda:1... The default is cuda if there is one.")
     ] = None,
@@ -177,7 +209,7 @@ def _describe_export(report: "ExportReport") -> None:
 def export(
     run: Annotated[Path, Argument(metavar="RUN", help="The folder that train wrote.")],
     out: Annotated[Path, Option(help="The bundle's folder, or a name that ends in .zip.")],
-    target: Annotated[str, Option(help="cpu or gpu.")] = "cpu",
+    target: Annotated[str, Option(help="Where the bundle will run: cpu or gpu.")] = "cpu",
     precision: Annotated[
         str | None, Option(help="fp32, fp16 or int8. The default is int8 for cpu, fp16 for gpu.")
     ] = None,
@@ -200,7 +232,10 @@ def export(
 
 
 def parity(
-    source: Annotated[Path, Argument(metavar="RUN|REFERENCE", help="A reference needs no PyTorch.")],
+    source: Annotated[
+        Path,
+        Argument(metavar="RUN|REFERENCE", help="The run, or BUNDLE.reference.zip, which needs no PyTorch."),
+    ],
     bundle: o.BundlePath,
     data: Annotated[
         str | None, Argument(metavar="[DATA]", help="Texts in place of a run's held-out ones.")
@@ -214,7 +249,7 @@ def parity(
     label_separator: o.LabelSeparator = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Compare a bundle with PyTorch. Exits 1 if they differ."""
+    """Check that a bundle gives the PyTorch model's answers. Exits 1 if they differ."""
     from toolkit.data import DataFile
     from toolkit.parity import check_parity
 
@@ -260,18 +295,23 @@ def calibrate(
         float | None,
         Option(help="Points of accuracy to give up for speed. The default is 0.5, or 2 with several labels."),
     ] = None,
-    budget_ms: Annotated[float | None, Option(help="Mean latency for a text, measured here.")] = None,
+    budget_ms: Annotated[
+        float | None,
+        Option(help="Be as accurate as possible within this mean latency for a text, on this machine."),
+    ] = None,
     guarantee: Annotated[
-        float | None, Option(help="The probability with which --max-drop must hold.")
+        float | None,
+        Option(help="Make --max-drop a statistical bound that holds with this probability, such as 0.95."),
     ] = None,
     min_precision: Annotated[
-        float | None, Option(help="Abstain as needed for this share of the labels given to be right.")
+        float | None,
+        Option(help="Abstain on doubtful texts, so that at least this share of the answers is right."),
     ] = None,
     min_coverage: Annotated[
         float | None, Option(help="Abstain on the most doubtful texts, but answer this share.")
     ] = None,
     out_of_scope: Annotated[
-        str | None, Option(metavar="DATA", help="Texts that should get no label.")
+        str | None, Option(metavar="DATA", help="Examples of texts that the model should abstain on.")
     ] = None,
     out: Annotated[Path | None, Option(help="Write here and leave BUNDLE as it is.")] = None,
     batch_size: o.BatchSize = 1,
@@ -285,7 +325,7 @@ def calibrate(
     force: o.Force = False,
     as_json: o.AsJson = False,
 ) -> None:
-    """Reset a bundle's thresholds for your data and device. Exits 1 if a goal cannot be met."""
+    """Set a bundle's trade-off of speed, accuracy and abstaining. Exits 1 if a goal cannot be met."""
     from toolkit.calib import recalibrate
     from toolkit.data import DataFile
 

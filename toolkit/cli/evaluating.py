@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from toolkit.evaluation import EvalReport
     from toolkit.evaluation.metrics import ClassFigures
 
-_CONFUSIONS = 10
-
 
 def with_interval(accuracy: float, interval: tuple[float, float], digits: int = 1) -> str:
     return f"{accuracy:.{digits}%} (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
@@ -48,10 +46,9 @@ def _describe_classes(report: "EvalReport") -> None:
     ]
     say()
     table(("Class", "Rows", "Precision", "Recall", "F1"), rows)
-    if commonest := report.confusions[:_CONFUSIONS]:
+    if report.confusions:
         say("\nCommonest confusions:")
-        pairs = [(c.label or "(no label)", c.predicted or "(no label)", f"{c.rows:,}") for c in commonest]
-        table(("True label", "Answer", "Rows"), pairs, left=2)
+        table(*report.commonest_confusions(), left=2)
 
 
 def _describe_evaluation(report: "EvalReport") -> None:

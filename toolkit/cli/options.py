@@ -13,7 +13,9 @@ Backend = Annotated[
     str | None, Option(help="cpu, cuda, ort-tensorrt or tensorrt. The default follows the bundle's target.")
 ]
 Threads = Annotated[int, Option(min=1, max=256, help="Threads that share a batch.")]
-Stage = Annotated[str, Option(help="cascade, or gate, reader or teacher for that stage's own answer.")]
+Stage = Annotated[
+    str, Option(help="Use one stage alone: gate, reader or teacher. cascade uses them in turn.")
+]
 AsJson = Annotated[bool, Option("--json", help="Put only JSON on standard output.")]
 Force = Annotated[bool, Option("--force", help="Replace what this toolkit wrote at --out before.")]
 Overwrite = Annotated[
@@ -25,16 +27,23 @@ Encoding = Annotated[
 NoHeader = Annotated[
     bool, Option("--no-header", help="The first row is data. Give columns by number, from 1.")
 ]
-TextColumns = Annotated[list[str] | None, Option("--text-column", help="Repeat it to join several columns.")]
+TextColumns = Annotated[
+    list[str] | None, Option("--text-column", help="The text column. Repeat it to join several.")
+]
 LabelColumn = Annotated[
     list[str] | None,
-    Option(help="Found by its usual names if not given. Repeat it for one 0/1 column a label."),
+    Option(help="The label column, found by name by default. Repeat it if each label has a 0/1 column."),
 ]
 LabelSeparator = Annotated[
-    str | None, Option(help="What stands between the labels in a cell that may hold several.")
+    str | None, Option(help="The separator, such as ';', if a cell may hold several labels.")
 ]
-Window = Annotated[int | None, Option("-R", help="Units read between shuttles.")]
-Shuttles = Annotated[int | None, Option("-N", help="Shuttles allowed in a text.")]
+Window = Annotated[
+    int | None,
+    Option("-R", help="The reader's window: the words, characters or sentences read between jumps."),
+]
+Shuttles = Annotated[
+    int | None, Option("-N", help="The most jumps (shuttles) that the reader makes in a text.")
+]
 Report = Annotated[Path | None, Option(help="Also write a report, as one self-contained HTML page.")]
 Samples = Annotated[
     int, Option(min=0, max=100, help="Texts to show in the report, which then holds your data.")

@@ -53,7 +53,9 @@ def describe_profile(report: "ProfileReport") -> None:
     )
     say()
     terminal.table(report.LATENCY_COLUMNS, report.latency_rows())
-    say("\nMicroseconds a text on the plain Python loop:")
+    say(
+        "\nMicroseconds a text in each part. Timing the parts slows them, so they add up to more than the latency:"
+    )
     terminal.table(
         ("Batch", *report.batches[0].split_ms),
         [

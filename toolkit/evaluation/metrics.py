@@ -16,6 +16,7 @@ from toolkit.runtime.question import Item
 _CALIBRATION_BINS = 10
 _STEP_ROWS = 4096
 _WORST_CLASSES = 3
+_COMMONEST = 10
 _SKEW = 3  # a class is rare if another has over so many times its rows
 
 LabelSets = Sequence[Collection[str]]  # one for each row
@@ -78,6 +79,14 @@ class EvalReport:
     confusions: list[Confusion]  # the commonest first
     unknown_labels: dict[str, int]  # labels that the model never saw; their rows count as wrong
     training_rows: int | None  # rows that it was trained on, which flatter it; None without the reference
+
+    def commonest_confusions(self) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
+        """As a table's header and rows."""
+        header = ("Missed label", "Wrong label") if self.multi_label else ("True label", "Answer")
+        rows = self.confusions[:_COMMONEST]
+        return (*header, "Rows"), [
+            (c.label or "(none)", c.predicted or "(none)", f"{c.rows:,}") for c in rows
+        ]
 
 
 def is_skewed(counts: Sequence[float] | np.ndarray) -> bool:

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 _LISTED = 10
 _MATRIX_CLASSES = 24
 _SAMPLE_CHARACTERS = 2000
-_NONE = "(no label)"
 
 
 def _ranged(value: float, bounds: Interval, form: str = ".1%") -> Figure:
@@ -71,8 +70,9 @@ def _weakest(report: EvalReport) -> str:
     )
 
 
-def _matrix(report: EvalReport, counts: Counter[tuple[str | None, str | None]]) -> str:
+def _matrix(report: EvalReport) -> str:
     """Of many classes, only the most confused, in an order that keeps each confused pair together."""
+    counts = {(found.label, found.predicted): found.rows for found in report.confusions}
     confused = [label for pair in counts if None not in pair for label in pair if label is not None]
     many = len(report.per_class) > _MATRIX_CLASSES
     shown = (
@@ -86,7 +86,7 @@ def _matrix(report: EvalReport, counts: Counter[tuple[str | None, str | None]]) 
     worst = max((rows for (label, column), rows in cells.items() if label and column.isdigit()), default=1)
     lines = ["<th class=name>True label</th>" + "".join(f"<th>{column}</th>" for column in columns)]
     for label, number in numbered.items():
-        own, line = report.per_class[label], f"<th class=name>{number}. {escape(label)}</th>"
+        own, line = report.per_class[label], f"<th class=name>{number}.&nbsp;{escape(label)}</th>"
         for column in columns:
             rows = round(own.recall * own.rows) if column == number else cells[label, column]
             strength = 0.12 + 0.6 * min(rows / worst, 1) if rows else 0
@@ -104,15 +104,7 @@ def _matrix(report: EvalReport, counts: Counter[tuple[str | None, str | None]]) 
 
 
 def _confusions(report: EvalReport) -> str:
-    counts = Counter({(found.label, found.predicted): found.rows for found in report.confusions})
-    commonest = [
-        (label or _NONE, given or _NONE, f"{rows:,}") for (label, given), rows in counts.most_common(_LISTED)
-    ]
-    return (
-        heading("Confusions")
-        + table(("True label", "Answer", "Rows"), commonest, 2)
-        + _matrix(report, counts)
-    )
+    return heading("Confusions") + table(*report.commonest_confusions(), names=2) + _matrix(report)
 
 
 def _reliability(report: EvalReport) -> Panel:

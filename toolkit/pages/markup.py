@@ -34,6 +34,7 @@ td small { display: block; white-space: nowrap }
 .text { white-space: pre-wrap; overflow-wrap: anywhere; unicode-bidi: plaintext }
 mark { background: #ffe9a8; color: #1c2730 } sup { color: #b0480c; font-weight: 700 }
 svg { width: 100%; height: auto } svg path { fill: none; stroke-width: 1.5 } svg text { font-size: 11px }
+@media (max-width: 30rem) { table { font-size: .8rem } th, td { padding: .2rem .25rem } td small { font-size: .6rem } }
 """
 
 Figure = tuple[str, str]  # a value, and a remark in small print

@@ -45,11 +45,11 @@ class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     dropout: Share = 0.3
     embedding_dropout: Share = 0.4
     word_dropout: Share = 0.05
-    adversarial: Annotated[float, Meta(ge=0)] = 1.0  # also learn from word vectors nudged for the worse
+    adversarial: Annotated[float, Meta(ge=0)] = 1.0  # the strength of adversarial training on word vectors
     rollouts: Annotated[int, Meta(ge=1, le=256)] = 1
     entropy_bonus: Annotated[float, Meta(ge=0)] = 0.0
     every_window: bool = True  # train the answer after each window, not only the last
-    token_cost: Annotated[float, Meta(ge=0)] = 0.06  # accuracy that reading a whole text must buy
+    token_cost: Annotated[float, Meta(ge=0)] = 0.06  # the penalty, in accuracy, for reading a whole text
     class_weights: Literal["balanced", "none"] | dict[str, Annotated[float, Meta(gt=0)]] | None = None
 
     cross_validate: bool | None = None  # in place of holding rows out for good
