@@ -9,6 +9,7 @@ from toolkit.training.corpus import Corpus
 from toolkit.training.fitting import Job, cross_entropy, fit
 
 _SETTINGS = {"learning_rate": 5e-5, "batch_size": 32, "warm_up": 0.1, "anneal": True}
+_TOKEN_COST = 16  # in an LSTM's tokens. It splits batches of long texts, whose attention would take 10 GB
 
 
 def _has_bfloat16(device: torch.device) -> bool:
@@ -35,6 +36,6 @@ def fine_tune(teacher: Teacher, train: Corpus, job: Job, epochs: int) -> None:
         return (cross_entropy(logits, train.take(batch)) * weights[batch]).mean()
 
     trained = nn.ParameterList(x for x in teacher.parameters() if x.requires_grad)
-    sizes, job = np.array([len(ids) for ids in inputs]), job.with_config(**_SETTINGS)
+    sizes, job = _TOKEN_COST * np.array([len(ids) for ids in inputs]), job.with_config(**_SETTINGS)
     fit("teacher", trained, loss, lambda: (0.0, "fine-tuned"), sizes, job, epochs=epochs)
     teacher.eval()
