@@ -181,7 +181,7 @@ def test_sigterm_finishes_what_was_accepted_and_no_text_is_logged(command):
         accepted.sendall(head + b"\r\n" + body[:5])
         assert b" 400 " in exchange(b"my secret invoice\r\n\r\n")
         assert b" 400 " in exchange(head + b"Content-Encoding: gzip\r\n\r\n" + body)
-        assert b'"ok"' in exchange(b"GET /health?my=secret HTTP/1.1\r\nHost: a\r\n\r\n")
+        assert b" 200 " in exchange(b"GET /health?my=secret HTTP/1.1\r\nHost: a\r\n\r\n")
         child.send_signal(signal.SIGTERM)
         with pytest.raises(ConnectionError):
             while True:

@@ -53,7 +53,7 @@ def test_every_command_takes_the_file_as_training_did(cli, tmp_path, flags):
     ):
         done = cli(*command)
         assert done.returncode == 0, (command, done.stderr)
-    assert "Precision against coverage" in (tmp_path / "report.html").read_text()
+    assert "Trading coverage for precision" in (tmp_path / "report.html").read_text()
     found = json.loads(cli("eval", bundle, test, "--json").stdout)
     assert found["multi_label"] and found["micro_f1"] > 0.7 and 0.85 < found["coverage"] < 1
     answers = [json.loads(line) for line in cli("predict", bundle, "--input", test).stdout.splitlines()]
