@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
+from http.client import HTTPResponse
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -174,14 +175,17 @@ def test_sigterm_finishes_what_was_accepted_and_no_text_is_logged(command):
     def exchange(request):
         with socket.create_connection(address) as connection:
             connection.sendall(request)
-            return connection.recv(10_000)
+            response = HTTPResponse(connection)
+            response.begin()
+            return response.status, response.read()
 
     head = b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n" % len(body)
     with socket.create_connection(address) as accepted:
         accepted.sendall(head + b"\r\n" + body[:5])
-        assert b" 400 " in exchange(b"my secret invoice\r\n\r\n")
-        assert b" 400 " in exchange(head + b"Content-Encoding: gzip\r\n\r\n" + body)
-        assert b" 200 " in exchange(b"GET /health?my=secret HTTP/1.1\r\nHost: a\r\n\r\n")
+        assert exchange(b"my secret invoice\r\n\r\n")[0] == 400
+        assert exchange(head + b"Content-Encoding: gzip\r\n\r\n" + body)[0] == 400
+        status, health = exchange(b"GET /health?my=secret HTTP/1.1\r\nHost: a\r\n\r\n")
+        assert status == 200 and b'"ok"' in health
         child.send_signal(signal.SIGTERM)
         with pytest.raises(ConnectionError):
             while True:
