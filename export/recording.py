@@ -50,7 +50,7 @@ def _forced_path(model: Model, tokens: Ragged) -> ForcedPath:
             torch.from_numpy(rng.uniform(-0.9, 0.9, initial_state(reader.spec, tokens.rows).shape)).float()
         ]
         for start, end in zip(torch.from_numpy(starts), torch.from_numpy(ends), strict=True):
-            states.append(reader.read(index, text, start[:, None], end[:, None], states[-1])[0])
+            states.append(reader.read(index, text, start[:, None], end[:, None], states[-1]))
         by_pass.append(torch.stack(states).numpy())
     return ForcedPath(starts, ends, np.stack(by_pass))
 

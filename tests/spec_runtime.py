@@ -39,6 +39,7 @@ def sigmoid(logits):
 class Tokens:
     def __init__(self, settings):
         self.unit, self.shared = settings["unit"], settings["shared_rows"]
+        self.slots = settings.get("slots", 0)
         self.scheme = settings.get("scheme", FORMAT_2)
         self.base, self.modulus = self.scheme["base"], 2 ** self.scheme["key_bits"]
         self.own_rows = {key: self.shared + place for place, key in enumerate(settings["vocabulary"])}
@@ -252,8 +253,16 @@ class Runtime:
             )
             facts["unit_sizes"] = [size for line in lines if (size := len(self.tokens.cut(line)))]
         if item is not text:
-            facts["query"] = self.tokens.rows(self.tokens.keys(item["query"]))
-            rows = [self.tokens.rows(self.tokens.keys(word))[:8] for word in item["candidates"]]
+            words, keys = item["candidates"], self.tokens.keys
+            names = [word for word in words if not word.islower()] or words
+            entities = sorted({key for name in names for key in keys(name)[:8]})[: self.tokens.slots]
+
+            def slotted(own):
+                return [entities.index(key) + 1 if key in entities else key for key in own]
+
+            facts["keys"] = slotted(facts["keys"])
+            facts["query"] = self.tokens.rows(slotted(keys(item["query"])))
+            rows = [self.tokens.rows(slotted(keys(word)))[:8] for word in words]
             facts["candidates"] = [own + [0] * (8 - len(own)) for own in rows]
             facts["shares"] = [[1 / len(own)] * len(own) + [0] * (8 - len(own)) for own in rows]
         return facts

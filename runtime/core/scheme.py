@@ -9,6 +9,7 @@ CHECK_BITS: Final = 32  # the top bits of a key, which a table stores to tell a 
 
 Unit = Literal["word", "character", "sentence"]
 Size = Annotated[int, Meta(ge=1, le=2**16)]
+Slots = Annotated[int, Meta(ge=0, le=1000)]
 Key = Annotated[int, Meta(ge=0, lt=2**KEY_BITS)]
 Link = tuple[Key, Key]
 NotAscii = Annotated[int, Meta(ge=128, le=0x10FFFF)]

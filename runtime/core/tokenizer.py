@@ -10,7 +10,7 @@ import numpy as np
 
 from toolkit.runtime.core.folding import folded, normal_form, split_sentences
 from toolkit.runtime.core.kernel import Cutter
-from toolkit.runtime.core.scheme import SCHEME, Key, Scheme, Size, Unit
+from toolkit.runtime.core.scheme import SCHEME, Key, Scheme, Size, Slots, Unit
 from toolkit.runtime.core.tables import Positions
 from toolkit.runtime.question import Item, Question
 from toolkit.runtime.ragged import Ragged, offsets_of
@@ -81,6 +81,7 @@ class Tokenizer(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     scheme: Scheme = SCHEME
     vocabulary: tuple[Key, ...] = ()
     shared_rows: Size = 1  # embeddings that all other keys share, by remainder
+    slots: Slots = 0  # the keys from 1 to this stand for a cloze question's entities
 
     def __post_init__(self) -> None:
         if len(set(self.vocabulary)) < len(self.vocabulary):
@@ -127,10 +128,24 @@ class Tokenizer(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         places = np.arange(CANDIDATE_TOKENS)
         positions = np.where(places < words.lengths[:, None], words.offsets[:-1, None] + places, -1)
         counts = [len(question.candidates) for question in questions]
-        return self._encode_passages([question.passage for question in questions])._replace(
-            query=self.encode_texts([question.query for question in questions]),
-            candidates=Ragged(np.append(words.values, -1)[positions], offsets_of(counts)),
-        )
+        batch = self._encode_passages([question.passage for question in questions])
+        query = self.encode_texts([question.query for question in questions])
+        candidates = Ragged(np.append(words.values, -1)[positions], offsets_of(counts))
+        if not self.slots:
+            return batch._replace(query=query, candidates=candidates)
+        tokens, query = (keys.holding(keys.values.copy()) for keys in (batch.tokens, query))
+        for row, question in enumerate(questions):
+            self._fill_slots(question, candidates.row(row), tokens.row(row), query.row(row))
+        return batch._replace(tokens=tokens, query=query, candidates=candidates)
+
+    def _fill_slots(self, question: Question, candidates: np.ndarray, *texts: np.ndarray) -> None:
+        """Put slots in place of the keys of one question's entities, so that unseen names work like any other."""
+        is_name = np.array([not word.islower() for word in question.candidates])
+        own = candidates[is_name] if is_name.any() else candidates
+        entities = np.unique(own[own >= 0])[: self.slots]
+        for keys in (candidates, *texts):
+            found = np.isin(keys, entities)
+            keys[found] = entities.searchsorted(keys[found]) + 1
 
     def candidate_inputs(self, candidates: Ragged) -> dict[str, np.ndarray]:
         """Embedding rows and their shares of the mean, both [batch, candidate, token]."""

@@ -24,7 +24,7 @@ class ShuttleAnalysis:
     count_by_shuttle: list[int]
 
 
-def _moves(windows: Windows, batch: Encoded, reverse: bool) -> Iterator[np.ndarray]:
+def signed_moves(windows: Windows, batch: Encoded, reverse: bool) -> Iterator[np.ndarray]:
     """The signed length of each text's i-th shuttle, for each i, leaving out texts that have stopped."""
     starts, ends = (spans + batch.tokens.offsets[:-1, None] for spans in windows)
     if batch.sentences is not None:
@@ -45,7 +45,7 @@ def analyse_shuttles(classifier: Classifier, items: Sequence[Item]) -> ShuttleAn
         for walk, windows in zip(
             stages.reader.spec.passes, stages.reader.read_quickest(batch).passes, strict=True
         ):
-            for step, moves in enumerate(_moves(windows, batch, walk.reverse)):
+            for step, moves in enumerate(signed_moves(windows, batch, walk.reverse)):
                 counts[step] += len(moves)
                 distances[step] += np.abs(moves).sum()
                 backward += int((moves <= 0).sum())

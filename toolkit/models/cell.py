@@ -26,6 +26,14 @@ class Cell(nn.Module):
             for layer in range(layers):
                 self.weights(layer)[2][hidden : 2 * hidden] += 1  # remember by default
 
+    @torch.no_grad()
+    def remember_for(self, tokens: int) -> None:
+        """Chrono initialisation (Tallec and Ollivier 2018): each unit's memory lasts from 1 to so many steps."""
+        for layer in range(len(self.layers)):
+            bias, other = self.weights(layer)[2:]
+            forget = torch.empty(self.hidden).uniform_(1, tokens).log()
+            bias[: 2 * self.hidden], other[: 2 * self.hidden] = torch.cat([-forget, forget]), 0
+
     def weights(self, layer: int) -> list[Tensor]:
         """Input weights, recurrent weights and their two biases, with gate blocks in the order i, f, g, o."""
         return list(self.layers[layer].parameters())

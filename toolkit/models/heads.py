@@ -29,6 +29,7 @@ class PaperHead(nn.Module):
     """Fu and Ma's head: the LSTM's output alone decides the move."""
 
     moves: Tensor
+    trains_cell = True  # whether the policy's gradient reaches the cell
 
     def __init__(self, spec: ReaderSpec, backward: bool) -> None:
         super().__init__()
@@ -37,9 +38,16 @@ class PaperHead(nn.Module):
         self.linear = nn.Linear(spec.hidden, len(self.moves))
         nn.init.zeros_(self.linear.bias)
 
+    @torch.no_grad()
+    def favour(self, move: int) -> None:
+        """Start from a policy that mostly makes moves near this one, and seldom stops."""
+        self.linear.weight.zero_()
+        self.linear.bias.copy_(-4 * (self.moves - move).abs() / self.spec.K - 2 * (self.moves == 0))
+
     def options(self, now: Moment) -> tuple[Tensor, Tensor, Tensor]:
         """Each move's landing place and score, and whether the text has a move left to choose."""
-        return landings(now.at, self.moves, 1), self.linear(now.output), (now.at.end < now.at.last)[:, 0]
+        scores = self.linear(now.output if self.trains_cell else now.output.detach())
+        return landings(now.at, self.moves, 1), scores, (now.at.end < now.at.last)[:, 0]
 
     def goes_on(self, now: Moment, move: Tensor, landing: Tensor, margin: Tensor) -> tuple[Tensor, Tensor]:
         """Its stop rule; and by how little it decided, given the `margin` by which the move was chosen."""

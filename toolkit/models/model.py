@@ -35,12 +35,12 @@ def by_length(batch: Encoded) -> list[np.ndarray]:
 
 
 @torch.no_grad()
-def trace(reader: Reader, batch: Encoded) -> Trace:
+def trace(reader: Reader, batch: Encoded, moving: bool = True) -> Trace:
     groups = by_length(batch)
     logits, windows, margins = [], [], []
     reader.eval()
     for rows in groups:
-        rollout = reader(batch.take(rows))
+        rollout = reader(batch.take(rows), moving)
         logits.append(rollout.logits.cpu().numpy())
         windows += rollout.windows.spans()
         margins.append(rollout.margin.cpu().numpy())

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from torch import Tensor, nn
 
 from toolkit.models.cell import Cell
@@ -18,6 +19,7 @@ from toolkit.runtime.stages.heads import HEADS
 from toolkit.runtime.stages.passes import Windows
 
 Tensors = dict[str, Tensor]
+_SENTENCE_TOKENS = 24  # roughly
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Rollout:
     output: Tensor = field(init=False)  # of every pass, side by side
     logits: Tensor = field(init=False)
     windows: Windows = field(init=False)
+    candidates: tuple[Tensor, ...] = ()  # a cloze question's vectors, and which are present
     # The texts still being read, and the top layer's output, after each window of a single pass.
     progress: list[tuple[Tensor, Tensor]] = field(default_factory=list)
 
@@ -76,12 +79,10 @@ class Reader(nn.Module):
             tensors["vectors"] = self.embedding(rows)
         return tensors
 
-    def read(
+    def _read(
         self, index: int, text: Tensors, start: Tensor, end: Tensor, state: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Run a pass's cell over the window `[start, end)` of each row."""
-        if "units" in text:
-            start, end = text["units"][start], text["units"][end]
+        """Run a pass's cell over the tokens `[start, end)` of each row."""
         counts = (end - start)[:, 0]
         steps = torch.arange(int(counts.max()), device=counts.device)
         if not len(steps):
@@ -90,17 +91,30 @@ class Reader(nn.Module):
         vectors = self.word_dropout(nn.functional.embedding(text["tokens"][places], text["vectors"]))
         return self.cell(index)(self.dropout(vectors), counts, state)
 
-    def forward(self, batch: Encoded) -> Rollout:
+    def read(self, index: int, text: Tensors, start: Tensor, end: Tensor, state: Tensor) -> Tensor:
+        """Sentences differ much in length, so the longest quarter is finished apart, to pad the rest less."""
+        if "units" not in text:
+            return self._read(index, text, start, end, state)[0]
+        start, end = text["units"][start], text["units"][end]
+        pause = torch.minimum(end, start + (end - start).float().quantile(0.75).long())
+        state, late = self._read(index, text, start, pause, state)[0], (pause < end)[:, 0].nonzero()[:, 0]
+        if not len(late):
+            return state
+        return state.index_copy(0, late, self._read(index, text, pause[late], end[late], state[late])[0])
+
+    def forward(self, batch: Encoded, moving: bool = True) -> Rollout:
+        """Without `moving`, every pass reads the whole text."""
         zeros = self.embedding.weight.new_zeros(batch.rows)
         rollout = Rollout(zeros, zeros, zeros + torch.inf)
         outputs, windows = [], []
         for index, walk in enumerate(self.spec.passes):
-            state, seen = self._walk(index, walk, batch, rollout)
+            state, seen = self._walk(index, walk if moving else replace(walk, head=None), batch, rollout)
             outputs.append(self.cell(index).output(state))
             windows.append(seen)
         rollout.windows = Windows.join(windows)
         rollout.output = torch.cat(outputs, dim=1)
-        rollout.logits = self.answer(rollout.output, *self._candidates(batch))
+        rollout.candidates = self._candidates(batch)
+        rollout.logits = self.answer(rollout.output, *rollout.candidates)
         return rollout
 
     def _candidates(self, batch: Encoded) -> tuple[Tensor, ...]:
@@ -114,7 +128,7 @@ class Reader(nn.Module):
         state = self.tensors({"state": passes.initial_state(self.spec, batch.rows)})["state"]
         if walk.prefix and batch.query is not None:
             query = self.tensors(passes.prefix_inputs(batch.query, self.tokenizer, units=False))
-            state, _ = self.read(index, query, query["start"], query["end"], state)
+            state, _ = self._read(index, query, query["start"], query["end"], state)
         # Where one window holds each text, no move matters and so none can be learnt.
         moves = walk.head and not (self.training and batch.units.lengths.max() <= self.spec.R)
         protocol = self._protocol if moves else HEADS[None]
@@ -127,11 +141,11 @@ class Reader(nn.Module):
             state, starts, ends = self._shuttle(index, text, opening, state, rollout)
         else:
             starts, ends = opening["start"], opening["end"]
-            state, outputs = self.read(index, text, starts, ends, state)
+            bounds = (text["units"][at] if "units" in text else at for at in (starts, ends))
+            state, outputs = self._read(index, text, next(bounds), next(bounds), state)
             lengths = torch.as_tensor(batch.tokens.lengths, device=state.device)
-            marks = torch.arange(
-                self.spec.R - 1, max(len(outputs) * (not walk.head), self.spec.R - 1), self.spec.R
-            )
+            gap = self.spec.R * (1 if batch.sentences is None else _SENTENCE_TOKENS)
+            marks = torch.arange(gap - 1, max(len(outputs) * (not walk.head), gap - 1), gap)
             for mark, output in zip(marks.tolist(), outputs[marks].unbind(), strict=True):
                 live = (lengths > mark + 1).nonzero()[:, 0]
                 rollout.progress.append((live, output[live]))
@@ -159,7 +173,7 @@ class Reader(nn.Module):
             if not len(live):
                 break
             starts[live, step], ends[live, step] = at.start[:, 0], at.end[:, 0]
-            current, _ = self.read(index, text, at.start, at.end, state[live])
+            current = self.read(index, text, at.start, at.end, state[live])
             state, output = state.index_copy(0, live, current), self.cell(index).output(current)
             rollout.progress.append((live, output))
         return state, starts, ends

@@ -89,7 +89,7 @@ def _taught(
 
 
 def fit_best(rows: Rows, job: Job, untaught_config: TrainConfig) -> Outcome:
-    tokenizer = Tokenizer(unit=job.config.unit or "word")
+    tokenizer = Tokenizer(unit=job.config.unit or "word", slots=job.config.slots)
     splits = _splits(rows, tokenizer)
     own_job = _completed(replace(job, config=untaught_config), splits)
     gates = fit_linear_gates(splits, tokenizer, own_job) if job.config.gate == "ngram" else []

@@ -6,10 +6,11 @@ import msgspec
 from msgspec import Meta
 
 from toolkit.runtime.bundle.manifest import HeadKind, Shuttles, Task, Window
-from toolkit.runtime.core.scheme import Size, Unit
+from toolkit.runtime.core.scheme import Size, Slots, Unit
 from toolkit.runtime.errors import InputError
 
 Share = Annotated[float, Meta(ge=0, lt=1)]
+Whole = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 
 
@@ -32,12 +33,15 @@ class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     hidden: Size | None = None
     embedding: Size = 128
     vocabulary: Positive = 20_000
+    slots: Slots = 0  # embeddings that stand for the entities among a cloze question's candidates
     embeddings: str | None = None  # a word2vec or GloVe file, or a Hugging Face model
     warm_start: str | None = (
         None  # a run with the same labels and sizes, whose reader gives the first weights
     )
 
     epochs: Positive | None = None
+    full_read_first: bool = False  # train for as many epochs on whole texts before learning to move
+    memory: Whole = 0  # tokens that the cell starts out able to remember, by chrono initialisation
     batch_size: Positive | None = None
     learning_rate: Annotated[float, Meta(gt=0)] = 3e-3
     warm_up: Share = 0.0  # of the steps, over which the rate first rises
@@ -46,6 +50,8 @@ class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     embedding_dropout: Share = 0.4
     word_dropout: Share = 0.05
     adversarial: Annotated[float, Meta(ge=0)] = 1.0  # the strength of adversarial training on word vectors
+    first_move: Whole = 0  # if not 0, the paper's head starts out favouring moves near this one
+    policy_trains_cell: bool = True  # and not only the paper's head
     rollouts: Annotated[int, Meta(ge=1, le=256)] = 1
     entropy_bonus: Annotated[float, Meta(ge=0)] = 0.0
     every_window: bool = True  # train the answer after each window, not only the last
@@ -70,38 +76,25 @@ _TAUGHT = {
     "adversarial": 0.0,
 }
 
-_FU_AND_MA = {
-    "head": "paper",
-    "learning_rate": 1e-3,
-    "anneal": False,
-    "dropout": 0.2,
-    "embedding_dropout": 0.1,
-    "word_dropout": 0.0,
-    "every_window": False,
-    "adversarial": 0.0,
-    "rollouts": 4,
-    "unit": "word",
-    "embedding": 300,
-    "hidden": 128,
-}
+_FU_AND_MA = {"head": "paper", "warm_up": 0.1, "full_read_first": True, "policy_trains_cell": False}
+_WORDS = {"unit": "word", "embedding": 300}
+_LARGE = {"layers": 2, "hidden": 256, "learning_rate": 2e-3}
+_UNREGULARISED = {"dropout": 0.0, "embedding_dropout": 0.0, "word_dropout": 0.0, "adversarial": 0.0}
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "imdb": _FU_AND_MA | {"R": 20, "K": 40, "N": 5},
-    "rotten-tomatoes": _FU_AND_MA | {"R": 8, "K": 10, "N": 3, "layers": 2, "hidden": 256},
+    "imdb": _FU_AND_MA | _WORDS | {"R": 20, "K": 40, "N": 5, "hidden": 128, "first_move": 20},
+    "rotten-tomatoes": _FU_AND_MA | _WORDS | _LARGE | {"R": 8, "K": 10, "N": 3, "first_move": 1},
     "ag": _FU_AND_MA
-    | {"R": 30, "K": 40, "N": 5, "hidden": 64, "unit": "character", "embedding": 16, "vocabulary": 70},
+    | _UNREGULARISED
+    | {"R": 30, "K": 40, "N": 5, "hidden": 64, "unit": "character", "embedding": 16, "vocabulary": 70}
+    | {"epochs": 12, "batch_size": 64, "learning_rate": 0.02, "memory": 100, "first_move": 1},
     "cbt-ne": _FU_AND_MA
-    | {
-        "R": 1,
-        "K": 5,
-        "N": 5,
-        "layers": 2,
-        "hidden": 256,
-        "unit": "sentence",
-        "task": "cloze",
-        "gate": "none",
-    },
-    "sst2": {"gate": "mlp", "reader": "lstm", "unit": "word", "hidden": 128},
+    | _LARGE
+    | _UNREGULARISED
+    | {"R": 1, "K": 5, "N": 5, "task": "cloze", "gate": "none", "unit": "sentence", "embedding": 300}
+    | {"slots": 16, "vocabulary": 5000, "batch_size": 16, "memory": 500, "first_move": 4}
+    | {"full_read_first": False},  # the slots' first weights are its warm start
+    "sst2": _WORDS | {"gate": "mlp", "reader": "lstm", "hidden": 256, "warm_up": 0.1},
 }
 
 

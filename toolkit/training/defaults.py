@@ -55,9 +55,10 @@ def fit_tokenizer(corpus: Corpus, config: TrainConfig) -> Tokenizer:
     keys, counts = counts_matrix(corpus.texts.tokens)
     fewest = max(_OWN_ROW_TEXTS, config.min_texts)
     kept = keys[allowed(keys, counts, corpus, public_tokens(corpus).values, fewest)[0][: config.vocabulary]]
-    # Cloze must tell apart names that it has never seen; elsewhere one row for all rare words does best.
+    # Cloze must tell apart candidates that it has never seen; elsewhere one row for all rare words does best.
     shared = 4096 if config.task == "cloze" else 1
-    return Tokenizer(unit=config.unit, vocabulary=tuple(sorted(kept.tolist())), shared_rows=shared)
+    vocabulary = tuple(sorted({*kept.tolist(), *range(1, config.slots + 1)}))
+    return Tokenizer(unit=config.unit, vocabulary=vocabulary, shared_rows=shared, slots=config.slots)
 
 
 def _hidden_units(config: TrainConfig, train: Corpus) -> int:
@@ -84,6 +85,7 @@ def complete(config: TrainConfig, train: Corpus, held_out: Corpus) -> TrainConfi
     batch_size = config.batch_size or int(np.clip(rows // 400, 128 if config.teacher else 16, 256))
     steps = 1500 * max(math.log(train.classes, 4), 1)  # more classes take longer to tell apart
     steps = min(steps, _TAUGHT_STEPS if config.teacher else _MOST_ROWS_READ / batch_size)
+    fewest_epochs = 1 if config.task == "cloze" else 3  # neighbouring questions share most of a passage
     chosen = {
         "R": R,
         "K": FITTINGS[config.head].longest_move(R),
@@ -94,7 +96,7 @@ def complete(config: TrainConfig, train: Corpus, held_out: Corpus) -> TrainConfi
         ),
         "hidden": config.hidden or _hidden_units(config, train),
         "batch_size": batch_size,
-        "epochs": int(np.clip(math.ceil(steps * batch_size / rows), 3, 12)),
+        "epochs": int(np.clip(math.ceil(steps * batch_size / rows), fewest_epochs, 12)),
     }
     return msgspec.structs.replace(config, **{k: v for k, v in chosen.items() if getattr(config, k) is None})
 

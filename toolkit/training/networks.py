@@ -11,6 +11,7 @@ from toolkit.models.reader import Reader
 from toolkit.runtime import InputError
 from toolkit.runtime.core.gate import GateSpec
 from toolkit.runtime.core.tokenizer import Tokenizer
+from toolkit.training.config import TrainConfig
 from toolkit.training.corpus import Corpus, Origin, Split, encode_all
 from toolkit.training.defaults import fit_tokenizer, model_spec
 from toolkit.training.fitting import Job
@@ -18,6 +19,7 @@ from toolkit.training.heads import FITTINGS
 from toolkit.training.linear_gate import FittedGate
 from toolkit.training.mlp_gate import fit_decision, fit_mlp_gate
 from toolkit.training.reader import fit_reader
+from toolkit.training.slots import start_tallies
 from toolkit.training.warm_start import warm_start
 
 _DECISION_FOLDS = 5  # one of them, 20% of the rows, is kept for the decision network
@@ -44,6 +46,20 @@ def _fit_all(model: Model, reader: Reader, split: Split, job: Job) -> None:
     return _fit_networks(model, reader, split, job, tuning=True)
 
 
+def _initialise(reader: Reader, train: Corpus, config: TrainConfig) -> None:
+    for index, walk in enumerate(reader.spec.passes):
+        if config.memory:
+            reader.cell(index).remember_for(config.memory)
+        if walk.head and config.first_move:
+            reader.head(index).favour(config.first_move)
+        if walk.head:
+            reader.head(index).trains_cell = config.policy_trains_cell
+    if config.slots:
+        start_tallies(reader)
+    if config.warm_start:
+        warm_start(reader, config.warm_start, train)
+
+
 def fit_model(
     labels: tuple[str, ...], split: Split, fitted: FittedGate | None, vectors: Vectors, job: Job
 ) -> Model:
@@ -63,8 +79,7 @@ def fit_model(
             part.embedding.weight.data = first + part.embedding.weight.data * (train.soft is None)
     if labels:
         reader.answer.linear.bias.data += torch.from_numpy(train.form.first_bias(train.answers, len(labels)))
-    if config.warm_start:
-        warm_start(reader, config.warm_start, train)
+    _initialise(reader, train, config)
     fitting = FITTINGS[reader.spec.head]
     train = fitting.prepare(reader, fitted, train.take(np.flatnonzero(train.origins < Origin.WORD)), job)
     held_out = held_out and held_out._replace(texts=encode_all(model.encoder(), held_out.items))

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from toolkit.calib.forms import calibrated_loss
 from toolkit.models.model import trace
 from toolkit.models.reader import Reader, Rollout
+from toolkit.training import slots
 from toolkit.training.corpus import Corpus, Split
 from toolkit.training.fitting import Job, cross_entropy, fit
 
@@ -29,28 +30,26 @@ class _Learner(nn.Module):
                 reader.answer.linear.in_features, meanings.shape[1], device=self.baseline.device
             )
 
-    def forward(self, batch: Corpus) -> Tensor:
-        rollout: Rollout = self.reader(batch.texts)
+    def forward(self, batch: Corpus, moving: bool) -> Tensor:
+        rollout: Rollout = self.reader(slots.shuffled(batch.texts, self.reader.tokenizer.slots), moving)
         losses = self._answer_losses(rollout, batch)
         if self.meaning is not None:
             wanted = torch.as_tensor(batch.meanings, device=losses.device).float()
             losses = losses + _MEANING_WEIGHT * (
                 1 - torch.cosine_similarity(self.meaning(rollout.output), wanted)
             )
-        if self.reader.spec.head:
+        if moving:
             moves = self._move_losses(rollout, batch)
             losses = losses + (moves - moves.detach())  # its slope counts, but its value means nothing
         return (losses * torch.as_tensor(batch.weights, dtype=losses.dtype, device=losses.device)).mean()
 
     def _answer_losses(self, rollout: Rollout, batch: Corpus) -> Tensor:
         losses = cross_entropy(rollout.logits, batch)
-        single = len(self.reader.spec.passes) == 1 and batch.texts.candidates is None
-        if not (self._config.every_window and single and rollout.progress):
+        if not (self._config.every_window and len(self.reader.spec.passes) == 1 and rollout.progress):
             return losses
         rows, outputs = (torch.cat(parts) for parts in zip(*rollout.progress, strict=True))
-        along = torch.zeros_like(losses).index_add(
-            0, rows, cross_entropy(self.reader.answer(outputs), batch, rows)
-        )
+        logits = self.reader.answer(outputs, *(part[rows] for part in rollout.candidates))
+        along = torch.zeros_like(losses).index_add(0, rows, cross_entropy(logits, batch, rows))
         return (losses + along / rows.bincount(minlength=len(losses)).clamp(min=1)) / 2
 
     def _move_losses(self, rollout: Rollout, batch: Corpus) -> Tensor:
@@ -63,18 +62,18 @@ class _Learner(nn.Module):
         return -advantage * rollout.log_probability - self._config.entropy_bonus * rollout.entropy
 
 
-def fit_reader(reader: Reader, split: Split, job: Job, tuning: bool = False) -> None:
+def _fit(name: str, reader: Reader, split: Split, job: Job, moving: bool, tuning: bool = False) -> None:
     train, held_out = split
     spec, learner = reader.spec, _Learner(reader, train.meanings, job)
-    rollouts = job.config.rollouts if spec.head else 1
+    rollouts = job.config.rollouts if moving else 1
     sizes = train.texts.tokens.lengths
-    if spec.head and train.texts.sentences is None:
+    if moving and train.texts.sentences is None:
         sizes = np.minimum(sizes, spec.R * (spec.N + 1))
 
     def judge() -> tuple[float, str]:
         if held_out is None:
             return 0.0, "done, on every row"
-        seen = trace(reader, held_out.texts)
+        seen = trace(reader, held_out.texts, moving)
         accuracy = held_out.right(seen.logits).mean()
         read = sum(end - start for windows in seen.windows for start, end in windows)
         loss = calibrated_loss(seen.logits, held_out.answers, held_out.weights)
@@ -82,12 +81,19 @@ def fit_reader(reader: Reader, split: Split, job: Job, tuning: bool = False) -> 
         return -loss, f"held-out accuracy {accuracy:.1%}, loss {loss:.3f}, reading {share:.0%} of the tokens"
 
     fit(
-        "reader",
+        name,
         learner,
-        lambda rows: learner(train.take(rows.repeat(rollouts))),
+        lambda rows: learner(train.take(rows.repeat(rollouts)), moving),
         judge,
         sizes,
         job,
         tuning=tuning,
         chance=train.chance_loss(),
     )
+
+
+def fit_reader(reader: Reader, split: Split, job: Job, tuning: bool = False) -> None:
+    moving = reader.spec.head is not None
+    if moving and job.config.full_read_first and not (tuning or job.config.warm_start):
+        _fit("reader, reading everything", reader, split, job, moving=False)
+    _fit("reader", reader, split, job, moving, tuning)

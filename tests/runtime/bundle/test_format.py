@@ -10,7 +10,7 @@ from hypothesis import given
 from msgspec.structs import replace
 from samples import ANY_TEXT, KINDS, ROOT, STORED, python, questions, stems, text_of, without
 
-from toolkit.data import Dataset, generate_sample
+from toolkit.data import Dataset, Question, generate_sample
 from toolkit.runtime import Bundle, Classifier
 from toolkit.runtime.core.tokenizer import Tokenizer
 
@@ -32,6 +32,15 @@ def texts():
         *odd,
         *map(text_of, range(1, 20)),
     ]
+
+
+def varied_questions():
+    """With names, with other words beside them or in their place, and with more names than slots."""
+    others = [("Ann", "said", "day"), ("ann", "bob", "said"), ("Ann", *text_of(40).title().split())]
+    asked = [
+        Question(q.passage, f"Ann {q.query}", tuple(sorted({*own}))) for own in others for q in questions(3)
+    ]
+    return questions(20) + asked
 
 
 def check(bundle, folder, items):
@@ -57,7 +66,7 @@ def with_thresholds(bundle, threshold):
 def test_every_kind_of_model(bundle_of, tmp_path, kind, precision, target):
     bundle, items = (
         Bundle.load(bundle_of(kind, precision, target)),
-        questions(20) if kind == "cloze" else texts(),
+        varied_questions() if kind == "cloze" else texts(),
     )
     check(bundle, tmp_path, items)
     assert {p.stage for p in check(with_thresholds(bundle, 2), tmp_path, items)} == {"reader"}
