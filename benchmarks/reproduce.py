@@ -1,27 +1,38 @@
 """Runs the papers' experiments with the presets, and prints our figures beside the published ones.
 
-    python benchmarks/reproduce.py DATA_FOLDER [--out DIR] [--task NAME]... [--embeddings SOURCE] [--full]
+    python benchmarks/reproduce.py DATA_FOLDER [--out DIR] [--task NAME]... [--embeddings SOURCE]
 
 Finished runs, bundles and scores are kept in --out, so a second call resumes. Times are taken anew in each
 call: train with --no-timing while the machine is busy, and call again when it is quiet.
 """
 
 import argparse
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from common import arguments, markdown_table, read_split, remembered, shortened, token_cap, trained
+import torch
+from common import arguments, markdown_table, percent, read_split, remembered, shortened, token_cap, trained
 
 from toolkit.calib.timing import mean_ms
 from toolkit.data.examples import Examples
 from toolkit.evaluation import evaluate
-from toolkit.evaluation.shuttles import analyse_shuttles
+from toolkit.evaluation.shuttles import analyse_shuttles, signed_moves
+from toolkit.models.model import by_length
 from toolkit.profiling.routing import analyse_routing
 from toolkit.runtime import Classifier
+from toolkit.runtime.bundle.manifest import ReaderSpec
+from toolkit.runtime.core.tokenizer import Tokenizer
+from toolkit.runtime.question import Item, Question
+from toolkit.training.config import PRESETS
+from toolkit.training.run import Run
 
 TIMED_TEXTS = 500
-FULL_EPOCHS = 20
+MOVED_TEXTS = 2000  # on which backward ratios are taken
 CLOZE_TEST_ROWS = 2500  # as many as CBT-NE has
 
 
@@ -41,11 +52,6 @@ class Row:
 class Task:
     folder: str
     rows: list[Row]
-    lstm_epochs: int  # this and the rest are what two cores allow; --full lifts them
-    epochs: int
-    rollouts: int
-    train_rows: int | None = None
-    batch_size: int = 50
 
 
 # Tables 2 to 5 of Fu and Ma, but for the rows with a larger K, which need models of their own.
@@ -65,9 +71,6 @@ TASKS = {
             Row("shuttle", 80, 8, 89.7, 1.49, 0.27),
             Row("shuttle", 100, 1, 88.6, 2.46, 0.12),
         ],
-        lstm_epochs=3,
-        epochs=1,
-        rollouts=4,
     ),
     "rotten-tomatoes": Task(
         "rotten_tomatoes",
@@ -81,9 +84,6 @@ TASKS = {
             Row("shuttle", 8, 3, 79.5, 1.55, 0.41),
             Row("shuttle", 9, 2, 79.3, 1.89, 0.45),
         ],
-        lstm_epochs=2,
-        epochs=1,
-        rollouts=4,
     ),
     "ag": Task(
         "ag_news",
@@ -97,10 +97,6 @@ TASKS = {
             Row("shuttle", 30, 5, 88.9, 1.16, 0.30),
             Row("shuttle", 40, 6, 88.4, 0.82, 0.34),
         ],
-        lstm_epochs=16,
-        epochs=2,
-        rollouts=2,
-        batch_size=32,
     ),
     "cbt-ne": Task(
         "cbt_ne",
@@ -113,14 +109,44 @@ TASKS = {
             Row("shuttle", 1, 5, 47.2, 2.98, 0.31),
             Row("shuttle", 1, 1, 46.0, 6.16, 0.18),
         ],
-        lstm_epochs=1,
-        epochs=1,
-        rollouts=2,
-        train_rows=4000,
-        batch_size=16,
     ),
 }
 FIXED_READERS = {"first": 1.0, "ends": 1 / 3}  # the share of the token budget that goes to the start
+
+
+# Changes to the preset that might teach the head to go back.
+TRIALS: dict[str, dict[str, Any]] = {
+    "The preset": {},
+    "No favoured first move": {"first_move": 0},
+    "The same, with an entropy bonus of 0.02": {"first_move": 0, "entropy_bonus": 0.02},
+    "No favoured move, 4 rollouts, and the policy trains the cell": {
+        "first_move": 0,
+        "rollouts": 4,
+        "policy_trains_cell": True,
+    },
+}
+
+
+def sampled_backward_ratio(run: Path, items: Sequence[Item], spec: ReaderSpec) -> float:
+    """Of moves that are drawn from the policy, as in training. A bundle always takes the best one."""
+    model = Run.load(run).model
+    reader = model.required_reader()
+    reader.spec, reader.training = spec, True  # its dropout layers stay off
+    torch.manual_seed(0)
+    batch, moves = model.tokenizer.encode(items), []
+    with torch.no_grad():
+        for part in map(batch.take, by_length(batch)):
+            moves += signed_moves(reader(part).windows, part, reverse=False)
+    return float(np.mean(np.concatenate(moves) <= 0))
+
+
+def commonest_candidate(question: Question, spare_query: bool) -> str:
+    """The one that the passage has most often. With `spare_query`, names that the query lacks come first."""
+    counts, query = Counter(" ".join(question.passage).split()), question.query.split()
+    return max(
+        question.candidates,
+        key=lambda word: (spare_query and word.istitle() and word not in query, counts[word]),
+    )
 
 
 class Experiment:
@@ -133,86 +159,99 @@ class Experiment:
         if reader in FIXED_READERS:
             cap = remembered(self.out / "cap.json", self._cap)
             return shortened(
-                self.rows(split), self.load("shuttle").stages.tokenizer, cap, FIXED_READERS[reader]
+                self.rows(split), Tokenizer(unit=PRESETS[self.name]["unit"]), cap, FIXED_READERS[reader]
             )
         if reader != "lstm":
             return self.rows(split)
-        examples, cloze = read_split(self.options.data, self.task.folder, split), self.name == "cbt-ne"
-        limits = {} if self.options.full else {"train": self.task.train_rows, "dev": 500 if cloze else 2000}
-        limit = limits.get(split, CLOZE_TEST_ROWS if cloze and split == "test" else None)
+        examples = read_split(self.options.data, self.task.folder, split)
+        limit = CLOZE_TEST_ROWS if (self.name, split) == ("cbt-ne", "test") else None
         return examples.take(np.random.default_rng(0).permutation(len(examples))[:limit])
 
     def _cap(self) -> int:
         """The fixed readers get as many tokens as the shuttle reads on the dev split."""
-        seen = self.load("shuttle").predict_batch(self.rows("dev").items)
+        seen = Classifier.load(self.bundle("shuttle")).predict_batch(self.rows("dev").items)
         return token_cap(np.array([p.tokens_total for p in seen]), sum(p.tokens_read for p in seen))
 
-    def load(self, reader: str, R: int | None = None, N: int | None = None) -> Classifier:
-        task, full, first = self.task, self.options.full, reader == "lstm"
-        bundle = trained(
-            self.out / reader,
+    def bundle(self, reader: str, name: str | None = None, **changes: Any) -> Path:
+        """Where a preset first trains a full read, that is the LSTM's run, so the other readers share it."""
+        if shares := reader != "lstm" and PRESETS[self.name]["full_read_first"]:
+            self.bundle("lstm")
+        return trained(
+            self.out / (name or reader),
             lambda split: self.rows(split, reader),
             "fp32",
             preset=self.name,
             reader="lstm" if reader in FIXED_READERS else reader,
             gate="none",
-            epochs=FULL_EPOCHS if full else task.lstm_epochs if first else task.epochs,
-            batch_size=task.batch_size,
-            rollouts=None if full else task.rollouts,
-            every_window=first,  # the full reader learns several times faster this way
-            embeddings=self.options.embeddings if first and self.name != "ag" else None,
-            warm_start=None if first else self.out / "lstm",
+            embeddings=None if shares or self.name == "ag" else self.options.embeddings,
+            warm_start=self.out / "lstm" if shares else None,
+            **changes,
         )
-        return Classifier.load(bundle, R=R, N=N)
 
-    def _score(self, row: Row) -> dict[str, float]:
-        classifier, test = self.load(row.reader, row.R, row.N), self.rows("test", row.reader)
+    def _load(self, row: Row) -> Classifier:
+        return Classifier.load(self.bundle(row.reader), R=row.R, N=row.N)
+
+    def _backward(self, classifier: Classifier, run: str, items: Sequence[Item]) -> str:
+        items, spec = items[:MOVED_TEXTS], classifier.stages.reader.spec
+        greedy = analyse_shuttles(classifier, items).backward_ratio
+        return f"{greedy:.2f}, {sampled_backward_ratio(self.out / run, items, spec):.2f}"
+
+    def _score(self, row: Row) -> list[str]:
+        classifier, test = self._load(row), self.rows("test", row.reader)
         report, whole = evaluate(classifier, test), self.rows("test").items
-        tokens = [
+        kept, tokens = (
             sum(len(classifier.stages.tokenizer.encode(p).tokens.values) for p in classifier.batches(x))
             for x in (test.items, whole)
-        ]
-        backward = analyse_shuttles(classifier, test.items[:2000]).backward_ratio
-        return {
-            "accuracy": report.accuracy,
-            "read": report.read_fraction * tokens[0] / tokens[1],
-            "backward": backward,
-        }
+        )
+        backward = self._backward(classifier, "shuttle", whole) if row.reader == "shuttle" else ""
+        return [percent(report.accuracy), f"{report.read_fraction * kept / tokens:.0%}", backward]
 
     def _latency_ms(self, row: Row) -> float:
-        return mean_ms(self.load(row.reader, row.R, row.N), self.rows("test", row.reader).items[:TIMED_TEXTS])
+        return mean_ms(self._load(row), self.rows("test", row.reader).items[:TIMED_TEXTS])
+
+    def _counting_rows(self) -> Iterator[list[object]]:
+        asked = [item for item in self.rows("test").items if isinstance(item, Question)]
+        for name, spare_query in (("commonest candidate", False), ("commonest name not in the query", True)):
+            if right := [commonest_candidate(question, spare_query) == question.answer for question in asked]:
+                yield [name, "", percent(np.mean(right)), "", "100%", *[""] * 4]
 
     def table(self) -> str:
         lines, full_read_ms = [], None
         for row in [*self.task.rows, *map(Row, FIXED_READERS)]:
-            ours = remembered(self.out / f"{row.reader}-{row.R}-{row.N}.json", partial(self._score, row))
+            scored = self.out / f"{row.reader}-{row.R}-{row.N}.json"
+            accuracy, read, backward = remembered(scored, partial(self._score, row))
             latency = None if self.options.no_timing else self._latency_ms(row)
             full_read_ms = full_read_ms or latency
+            speed_up, sizes = (
+                latency and f"{full_read_ms / latency:.2f}",
+                f"{row.R}, {row.N}" if row.R else "",
+            )
             lines.append(
                 [
                     row.reader,
-                    f"{row.R}, {row.N}" if row.R else "",
-                    f"{ours['accuracy'] * 100:.1f}",
+                    sizes,
+                    accuracy,
                     row.accuracy,
-                    f"{ours['read']:.0%}",
-                    f"{ours['backward']:.2f}" if row.reader == "shuttle" else "",
+                    read,
+                    backward,
                     row.backward,
-                    latency and f"{full_read_ms / latency:.2f}",
+                    speed_up,
                     row.speed_up,
                 ]
             )
-        head = [
-            "Reader",
-            "R, N",
-            "Accuracy",
-            "published",
-            "Read",
-            "Backward",
-            "published",
-            "Speed-up",
-            "published",
-        ]
-        return markdown_table(head, lines)
+        head = ["Reader", "R, N", "Accuracy", "published", "Read", "Backward", "published", "Speed-up"]
+        return markdown_table([*head, "published"], [*lines, *self._counting_rows()])
+
+    def going_back(self) -> str:
+        """One epoch of each trial, scored on the dev split."""
+        lines, dev = [], self.rows("dev")
+        for number, (title, changes) in enumerate(TRIALS.items()):
+            classifier = Classifier.load(
+                self.bundle("shuttle", name := f"trial-{number}", epochs=1, **changes)
+            )
+            report, backward = evaluate(classifier, dev), self._backward(classifier, name, dev.items)
+            lines.append([title, percent(report.accuracy), f"{report.read_fraction:.0%}", backward])
+        return markdown_table(["Trial", "Accuracy", "Read", "Backward"], lines)
 
 
 def skim_or_read(options: argparse.Namespace) -> str:
@@ -241,16 +280,14 @@ def skim_or_read(options: argparse.Namespace) -> str:
 
 
 def main() -> None:
+    others = {"sst2": skim_or_read, "going-back": lambda options: Experiment("imdb", options).going_back()}
     parser = arguments(__doc__)
-    parser.add_argument("--task", action="append", choices=[*TASKS, "sst2"])
+    parser.add_argument("--task", action="append", choices=[*TASKS, *others])
     parser.add_argument("--embeddings", help="a word2vec or GloVe file, or a Hugging Face model")
-    parser.add_argument(
-        "--full", action="store_true", help=f"every row, {FULL_EPOCHS} epochs and the presets' rollouts"
-    )
     parser.add_argument("--no-timing", action="store_true")
     options = parser.parse_args()
-    for name in options.task or [*TASKS, "sst2"]:
-        table = skim_or_read(options) if name == "sst2" else Experiment(name, options).table()
+    for name in options.task or [*TASKS, *others]:
+        table = others[name](options) if name in others else Experiment(name, options).table()
         print(f"\n### {name}\n\n{table}", flush=True)
 
 
