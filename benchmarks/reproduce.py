@@ -137,7 +137,7 @@ def sampled_backward_ratio(run: Path, items: Sequence[Item], spec: ReaderSpec) -
     with torch.no_grad():
         for part in map(batch.take, by_length(batch)):
             moves += signed_moves(reader(part).windows, part, reverse=False)
-    return float(np.mean(np.concatenate(moves) <= 0))
+    return sum(int((own <= 0).sum()) for own in moves) / max(sum(map(len, moves)), 1)
 
 
 def commonest_candidate(question: Question, spare_query: bool) -> str:

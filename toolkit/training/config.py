@@ -92,7 +92,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     | _LARGE
     | _UNREGULARISED
     | {"R": 1, "K": 5, "N": 5, "task": "cloze", "gate": "none", "unit": "sentence", "embedding": 300}
-    | {"slots": 16, "vocabulary": 5000, "batch_size": 16, "memory": 500, "first_move": 4}
+    | {"slots": 16, "vocabulary": 5000, "batch_size": 16, "memory": 500, "first_move": 3}
     | {"full_read_first": False},  # the slots' first weights are its warm start
     "sst2": _WORDS | {"gate": "mlp", "reader": "lstm", "hidden": 256, "warm_up": 0.1},
 }

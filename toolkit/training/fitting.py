@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils import deterministic
 
 from toolkit.runtime.progress import Progress
 from toolkit.runtime.ragged import budget_slices
@@ -94,6 +93,7 @@ def repeatable(config: TrainConfig) -> Iterator[None]:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS is repeatable only with this
     was_on = torch.are_deterministic_algorithms_enabled()
     warned_only = torch.is_deterministic_algorithms_warn_only_enabled()
+    deterministic: Any = torch.utils.deterministic  # its settings are made at run time
     was_filling = deterministic.fill_uninitialized_memory
     torch.use_deterministic_algorithms(True, warn_only=True)
     deterministic.fill_uninitialized_memory = False  # an LSTM's scratch space takes long to fill

@@ -39,11 +39,16 @@ def _clear(weights: list[Tensor], units: slice, biases: list[float]) -> tuple[Te
     return inputs[0], recurrent[0]
 
 
-def _pooled(slopes: Tensor, slots: int, first: int) -> Tensor:
-    """The counting units do one job, so they share the gradient of every weight from column `first` on."""
+def _pooled(slopes: Tensor, slots: int, first: int, moving: bool) -> Tensor:
+    """The counting units do one job, so they share the gradient of every weight from column `first` on.
+
+    A reader that moves often misses the answer, and that noise would undo their input and forget gates.
+    """
     slopes = slopes.clone()
-    own = slopes.view(4, len(slopes) // 4, -1)[:, :slots, first:]
-    own[:] = own.mean(dim=1, keepdim=True)
+    own = slopes.view(4, len(slopes) // 4, -1)[:, :slots]
+    own[..., first:] = own[..., first:].mean(dim=1, keepdim=True)
+    if moving:
+        own[:2] = 0
     return slopes
 
 
@@ -80,6 +85,6 @@ def start_tallies(reader: Reader) -> None:
                 -2 * _WIDE / _PASSED,
             )  # until a sentence ends
             for part, first in zip(weights, (slots, axes + slots, 0, 0), strict=True):
-                part.register_hook(partial(_pooled, slots=slots, first=first))
+                part.register_hook(partial(_pooled, slots=slots, first=first, moving=spec.head is not None))
         at = index * spec.hidden
         reader.answer.linear.weight[:slots, at : at + slots] = own[:slots, :slots] / len(spec.passes)
