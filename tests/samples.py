@@ -25,7 +25,7 @@ KINDS = {
     "characters": _LIMITS | {"unit": "character", "reader": "jump"},
     "decision": {"preset": "sst2", "strategy": "decision"},
     "several": _LIMITS,
-    "cloze": {"preset": "cbt-ne", "rollouts": 2},
+    "cloze": {"preset": "cbt-ne", "rollouts": 2, "slots": 7},
 }
 WORDS = " ".join(generate_sample(40, seed=9).texts).replace(".", "").replace(",", "").split()
 WORDS = [word for word in WORDS if word.isalpha()]

@@ -2,6 +2,8 @@
 
 import random
 
+from samples import questions
+
 from toolkit.data import Dataset
 from toolkit.evaluation import evaluate
 from toolkit.evaluation.shuttles import analyse_shuttles
@@ -64,3 +66,10 @@ def test_shuttle_learns_to_go_back_and_jump_cannot(tmp_path):
     jump, _ = learnt(pointer_last, tmp_path / "jump", reader="jump", K=5, N=2, epochs=4)
     assert shuttle > 0.9 and moves.backward_ratio > 0.4
     assert jump < 0.7  # reading two slots blind gives at most 62.5%
+
+
+def test_cloze_learns_to_pick_the_name_that_the_passage_is_about(tmp_path):
+    sizes = {"hidden": 32, "embedding": 64, "layers": 1, "rollouts": 1, "learning_rate": 0.003, "epochs": 8}
+    train(questions(800), tmp_path / "run", preset="cbt-ne", **sizes)
+    export(tmp_path / "run", tmp_path / "bundle")
+    assert evaluate(Classifier.load(tmp_path / "bundle"), questions(200, seed=1)).accuracy > 0.95

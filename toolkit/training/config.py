@@ -142,4 +142,6 @@ def make_config(preset: str | None = None, **options: Any) -> TrainConfig:
     for message, found in conflicts.items():
         if found:
             raise InputError(message)
+    if config.embedding < config.slots + 2 or (config.hidden and config.hidden < 2 * config.slots + 2):
+        config = msgspec.structs.replace(config, slots=0)  # slots with no room for their wiring do harm
     return msgspec.structs.replace(config, head=config.head or ("guided" if guidable else "paper"))
